@@ -1,0 +1,22 @@
+"""Measure tissue on CT. Each command is one function here, imported on first use so that start-up stays quick."""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "InputError": "errors",
+    "Volume": "imaging.volume",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cttissue' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"cttissue.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,35 @@
+"""The ``cttissue`` command: one file a subcommand, each with ``add_parser`` and ``run``, and no logic.
+
+These files import nothing heavy until ``run``, so that ``--help`` answers at once.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from cttissue import __version__
+from cttissue.errors import InputError
+
+COMMANDS: tuple[str, ...] = ()
+REFUSED = 2
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    parser = argparse.ArgumentParser(prog="cttissue", description="Measure tissue on CT. For research use only.")
+    parser.add_argument("--version", action="version", version=f"cttissue {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = importlib.import_module(f"cttissue.cli.{name}")
+        module.add_parser(commands).set_defaults(run=module.run)
+    options = parser.parse_args(argv)
+    try:
+        return options.run(options) or 0
+    except InputError as error:
+        print(f"cttissue: {error}", file=sys.stderr)
+        return REFUSED
+    except KeyboardInterrupt:
+        print("cttissue: interrupted", file=sys.stderr)
+        return INTERRUPTED

@@ -1,0 +1,1 @@
+"""The filter bank: one family a file, each feature with a stable name and a scale in millimetres."""

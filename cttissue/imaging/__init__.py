@@ -1,0 +1,1 @@
+"""Scans and labels: geometry, reading, writing and the body mask."""

@@ -1,0 +1,87 @@
+"""A CT scan: Hounsfield units together with their place in the patient.
+
+Arrays are indexed ``[k, j, i]``, as in SimpleITK and Slicer. An affine takes ``(i, j, k, 1)`` to LPS millimetres.
+"""
+
+from dataclasses import dataclass, field
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class ScanInfo:
+    """What the files say of the patient and the acquisition. Never a name or a birth date. Unknown is None."""
+
+    sex: str | None = None
+    """``"F"`` or ``"M"``."""
+    age_years: float | None = None
+    height_cm: float | None = None
+    weight_kg: float | None = None
+    kvp: float | None = None
+    kernel: str | None = None
+    thickness_mm: float | None = None
+    study_date: str | None = None
+    """As YYYY-MM-DD."""
+    contrast_agent: bool | None = None
+    series: str | None = None
+    """The series that was read, in words."""
+    resampled: bool = False
+    """The files had no regular grid, so labels fit only the scan as it was resampled."""
+    gaps: tuple[int, ...] = ()
+    """Slices of the working grid that hold no data of their own: they are filled in across missing ones."""
+    flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A scan on the working grid: axial slices from the feet, rows from the front, columns from the patient's right."""
+
+    hu: NDArray[np.int16]
+    affine: NDArray[np.float64]
+    own_affine: NDArray[np.float64]
+    """The affine of the scan as it was stored, which has the same voxels in its own axis order."""
+    info: ScanInfo = field(default_factory=ScanInfo)
+
+    @classmethod
+    def from_array(cls, hu: NDArray, affine: NDArray[np.float64], info: ScanInfo | None = None) -> "Volume":
+        """Turn whole-number HU, in any axis order, to the working grid."""
+        order, flipped = _axes(affine)
+        turned = affine[:, [*order, 3]].astype(float)
+        for axis in np.flatnonzero(flipped):
+            turned[:, 3] += turned[:, axis] * (hu.shape[2 - order[axis]] - 1)
+            turned[:, axis] *= -1
+        return cls(np.ascontiguousarray(_turn(hu, affine), np.int16), turned, affine, info or ScanInfo())
+
+    @property
+    def spacing_mm(self) -> tuple[float, float, float]:
+        """Between slices, rows and columns."""
+        x, y, z = np.linalg.norm(self.affine[:3, :3], axis=0).tolist()
+        return z, y, x
+
+    def position_mm(self, k: float) -> float:
+        """The LPS z of the middle of slice ``k``."""
+        _, rows, columns = self.hu.shape
+        return float(self.affine[2] @ [(columns - 1) / 2, (rows - 1) / 2, k, 1])
+
+    def from_own(self, array: NDArray) -> NDArray:
+        """View an array in the scan's own axis order on the working grid."""
+        return _turn(array, self.own_affine)
+
+    def to_own(self, array: NDArray) -> NDArray:
+        """View an array on the working grid in the scan's own axis order."""
+        order, flipped = _axes(self.own_affine)
+        return np.flip(array.T, tuple(np.flatnonzero(flipped))).transpose(np.argsort(order)).T
+
+
+def _axes(affine: NDArray[np.float64]) -> tuple[tuple[int, ...], NDArray[np.bool_]]:
+    """For each of L, P and S: the stored axis that runs nearest to it, and whether it runs against it."""
+    cosines = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    order = max(permutations(range(3)), key=lambda order: np.abs(cosines[range(3), order]).sum())
+    return order, cosines[range(3), order] < 0
+
+
+def _turn(array: NDArray, affine: NDArray[np.float64]) -> NDArray:
+    order, flipped = _axes(affine)
+    return np.flip(array.T.transpose(order), tuple(np.flatnonzero(flipped))).T

@@ -1,0 +1,1 @@
+"""Finding a vertebral level, and measuring muscle and fat there."""

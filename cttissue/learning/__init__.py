@@ -1,0 +1,1 @@
+"""Forests, networks, the segmenter that joins them, and model files."""

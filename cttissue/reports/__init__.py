@@ -1,0 +1,1 @@
+"""What users take away: files, tables and pictures, and the functions that write them."""

@@ -1,0 +1,1 @@
+"""Six tissues in a whole scan."""

@@ -1,0 +1,1 @@
+"""The display window of CT figures."""
