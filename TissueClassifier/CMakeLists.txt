@@ -1,0 +1,6 @@
+cttissue_find_files(*)
+slicerMacroBuildScriptedModule(NAME TissueClassifier SCRIPTS ${scripts} RESOURCES ${resources} WITH_GENERIC_TESTS)
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT TissueClassifier.py)
+endif()
