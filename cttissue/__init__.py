@@ -8,6 +8,10 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "Volume": "imaging.volume",
+    "read_labels": "imaging.labels",
+    "read_scan": "imaging.reading",
+    "volume_from_array": "imaging.reading",
+    "write_labels": "imaging.writing",
 }
 __all__ = sorted(_HOMES)
 

@@ -3,11 +3,22 @@
 Arrays are indexed ``[k, j, i]``, as in SimpleITK and Slicer. An affine takes ``(i, j, k, 1)`` to LPS millimetres.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 
 import numpy as np
 from numpy.typing import NDArray
+
+AIR_HU = -1024
+"""The lowest value in a volume. Padding outside the field of view is raised to it."""
+
+SCAN_FLAGS = {
+    "missing_slices": "Slices are missing or unreadable, and were filled in from their neighbours.",
+    "resampled": "The scan was tilted or unevenly spaced, and was resampled.",
+    "oblique_slices": "The slices are more than 8° from axial, which enlarges areas.",
+    "derived_series": "The series is derived (a reformat, projection or virtual non-contrast), not an original.",
+    "lossy_compression": "The images went through lossy compression.",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,11 @@ class ScanInfo:
     gaps: tuple[int, ...] = ()
     """Slices of the working grid that hold no data of their own: they are filled in across missing ones."""
     flags: tuple[str, ...] = ()
+    """Keys of ``SCAN_FLAGS``."""
+
+    def flagged(self, *flags: str) -> "ScanInfo":
+        """The same facts with more flags."""
+        return replace(self, flags=tuple(dict.fromkeys((*self.flags, *flags))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +63,8 @@ class Volume:
     @classmethod
     def from_array(cls, hu: NDArray, affine: NDArray[np.float64], info: ScanInfo | None = None) -> "Volume":
         """Turn whole-number HU, in any axis order, to the working grid."""
-        order, flipped = _axes(affine)
-        turned = affine[:, [*order, 3]].astype(float)
-        for axis in np.flatnonzero(flipped):
-            turned[:, 3] += turned[:, axis] * (hu.shape[2 - order[axis]] - 1)
-            turned[:, axis] *= -1
-        return cls(np.ascontiguousarray(_turn(hu, affine), np.int16), turned, affine, info or ScanInfo())
+        hu, turned = to_working_grid(hu, affine)
+        return cls(np.ascontiguousarray(hu, np.int16), turned, affine, info or ScanInfo())
 
     @property
     def spacing_mm(self) -> tuple[float, float, float]:
@@ -73,6 +85,16 @@ class Volume:
         """View an array on the working grid in the scan's own axis order."""
         order, flipped = _axes(self.own_affine)
         return np.flip(array.T, tuple(np.flatnonzero(flipped))).transpose(np.argsort(order)).T
+
+
+def to_working_grid(array: NDArray, affine: NDArray[np.float64]) -> tuple[NDArray, NDArray[np.float64]]:
+    """View an array in the working grid's axis order, and give the affine of that view."""
+    order, flipped = _axes(affine)
+    turned = affine[:, [*order, 3]].astype(float)
+    for axis in np.flatnonzero(flipped):
+        turned[:, 3] += turned[:, axis] * (array.shape[2 - order[axis]] - 1)
+        turned[:, axis] *= -1
+    return _turn(array, affine), turned
 
 
 def _axes(affine: NDArray[np.float64]) -> tuple[tuple[int, ...], NDArray[np.bool_]]:
