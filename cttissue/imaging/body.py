@@ -1,0 +1,73 @@
+"""Telling the patient from the table, blankets and leads, on slices with pixels of about 2 mm."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+SOLID_HU = -500
+AIR_HU = -950
+FLESH_HU = 150
+"""Fat and soft tissue lie within this of water. Tables, foam and wires mostly do not."""
+THINNEST_PART_MM = 20
+SMALLEST_LUNG_MM2 = 1200
+LEAN_ADULT_MM = (210, 245)
+"""The smallest and the median diameter of a disc as large as an adult's trunk without its fat."""
+SMALLEST_SIZE = 0.3
+
+
+def body_mask(hu: NDArray, pixel_mm: float) -> NDArray[np.bool_]:
+    """The patient on one slice, with lungs and bowel gas."""
+    reach = max(1, round(3 / pixel_mm))
+    solid = grow(~grow(hu <= SOLID_HU, reach), reach)
+    parts, count = ndimage.label(solid)
+
+    def tally(where: NDArray[np.bool_]) -> NDArray[np.intp]:
+        return np.bincount(parts[where], minlength=count + 1)
+
+    area, flesh = tally(solid), tally(solid & (np.abs(hu) < FLESH_HU))
+    thick = tally(~grow(~solid, round(THINNEST_PART_MM / 2 / pixel_mm))) > 0
+    # A table is thin or dense. So is the top of a skull, but nothing larger lies beside that.
+    body = ((thick & (flesh > 0.4 * area)) | ((area == area.max()) & (flesh > 0.3 * area)))[parts]
+    return _fill(body | _lungs(hu, body, pixel_mm))
+
+
+def grow(mask: NDArray[np.bool_], steps: int = 1) -> NDArray[np.bool_]:
+    """Dilate by a cross, as ``scipy.ndimage.binary_dilation`` does in twenty times the time."""
+    for _ in range(steps):
+        before, mask = mask, mask.copy()
+        mask[1:] |= before[:-1]
+        mask[:-1] |= before[1:]
+        mask[:, 1:] |= before[:, :-1]
+        mask[:, :-1] |= before[:, 1:]
+    return mask
+
+
+def body_size(slices: NDArray, pixel_mm: float) -> float:
+    """1 for an adult; for a smaller body, its lean width as a fraction of an adult's."""
+    lean_areas, cut = [], []
+    for hu in slices:
+        body = body_mask(hu, pixel_mm)
+        lean_areas.append(np.count_nonzero(body & ((hu > -30) | (hu < -200))) * pixel_mm**2)
+        cut.append(body.mean() > 0.7)
+    if np.mean(cut) > 0.5 or not any(lean_areas):  # a field of view inside the body says nothing of its size
+        return 1.0
+    diameter_mm = 2 * np.sqrt(np.percentile(lean_areas, 80) / np.pi)
+    smallest, median = LEAN_ADULT_MM
+    size = diameter_mm / np.interp(diameter_mm, [0.8 * smallest, smallest], [median, smallest])
+    return float(np.clip(round(size * 20) / 20, SMALLEST_SIZE, 1.0))
+
+
+def _lungs(hu: NDArray, body: NDArray[np.bool_], pixel_mm: float) -> NDArray[np.bool_]:
+    """Aerated tissue with body before and behind it: it lies open where the field of view cuts the chest wall."""
+    between = np.maximum.accumulate(body) & np.maximum.accumulate(body[::-1])[::-1]
+    aerated = grow(~grow(~between | body | (hu <= AIR_HU), 2), 2)
+    if not aerated.any():
+        return aerated
+    parts, _ = ndimage.label(aerated)
+    lungs = aerated & (np.bincount(parts[aerated]) * pixel_mm**2 > SMALLEST_LUNG_MM2)[parts]
+    return grow(lungs, 3) & between & (hu > AIR_HU)
+
+
+def _fill(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    spaces, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    return spaces[1:-1, 1:-1] != spaces[0, 0]
