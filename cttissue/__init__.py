@@ -8,6 +8,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "Volume": "imaging.volume",
+    "find_scans": "imaging.finding",
+    "list_series": "imaging.dicom.loading",
     "read_labels": "imaging.labels",
     "read_scan": "imaging.reading",
     "volume_from_array": "imaging.reading",

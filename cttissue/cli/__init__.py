@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from cttissue import __version__
 from cttissue.errors import InputError
 
-COMMANDS: tuple[str, ...] = ()
+COMMANDS: tuple[str, ...] = ("series",)
 REFUSED = 2
 INTERRUPTED = 130
 

@@ -17,6 +17,7 @@ SQUARE_COSINE = 2e-3
 ROUNDING_STEPS = 0.3
 """Slices this near to a regular grid, in steps, lie on it: their positions were only rounded."""
 GAP_STEPS = 1.5
+_STRAY_MM = 0.75  # as far as rounding moves a slice sideways
 _TISSUE_HU = -500
 
 
@@ -26,9 +27,29 @@ def is_sheared(affine: NDArray[np.float64]) -> bool:
     return bool(np.abs(cosines.T @ cosines - np.eye(3)).max() > SQUARE_COSINE)
 
 
-def even_grid(places: NDArray[np.float64]) -> tuple[float, float] | None:
-    """The first place and the step, if ascending places are evenly spaced but for rounding."""
-    return _fit(np.arange(len(places)), places)
+def stack_geometry(
+    origins: NDArray[np.float64], steps: NDArray[np.float64], thickness_mm: float | None
+) -> tuple[NDArray[np.float64], dict[int, float]]:
+    """An affine for slices in order, and each one's third index in it, which is its own if the spacing is even."""
+    normal = np.cross(*steps) / np.linalg.norm(np.cross(*steps))
+    affine = np.eye(4)
+    affine[:3, :2], affine[:3, 3] = steps.T, origins[0]
+    if len(origins) == 1:
+        affine[:3, 2] = normal * (thickness_mm if thickness_mm and 0.1 <= thickness_mm <= 20 else 1)
+        return affine, {0: 0}
+    depths_mm = (origins - origins[0]) @ normal
+    if not (np.diff(depths_mm) * depths_mm[-1] > 0).all():
+        raise InputError("Its slices repeat a position or are out of order. Load one acquisition of the series.")
+    along, start = np.polyfit(depths_mm, origins, 1)
+    if np.abs(origins - start - np.outer(depths_mm, along)).max() > _STRAY_MM:
+        raise InputError("Its slices do not lie along one line, so they are not one stack. Export one acquisition.")
+    if np.linalg.norm(along - normal) * abs(depths_mm[-1]) < _STRAY_MM:
+        along, start = normal, origins[0]
+    index = np.arange(len(origins))
+    fit = _fit(index, np.abs(depths_mm))
+    first_mm, step_mm = np.sign(depths_mm[-1]) * np.array(fit or (0, np.median(np.abs(np.diff(depths_mm)))))
+    affine[:3, 2], affine[:3, 3] = along * step_mm, start + along * first_mm
+    return affine, dict(enumerate((index if fit else depths_mm / step_mm).tolist()))
 
 
 def resample(hu: NDArray[np.int16], affine: NDArray[np.float64], places: dict[int, float], info: ScanInfo) -> Volume:

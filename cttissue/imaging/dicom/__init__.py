@@ -1,0 +1,1 @@
+"""DICOM as hospitals export it: sources -> headers -> acquisitions -> series -> loading."""

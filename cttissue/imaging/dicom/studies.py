@@ -1,0 +1,114 @@
+"""Sorting the DICOM files of a whole cohort into studies, at a small fraction of the cost of reading every header."""
+
+import hashlib
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cttissue.errors import InputError
+from cttissue.imaging.dicom.headers import Header, day, looks_like_dicom, quietly, raw, read_header, text
+from cttissue.imaging.dicom.sources import files_of
+from cttissue.progress import Progress
+
+_START_BYTES = 16_384
+_MARKS = (b"\x10\x00\x20\x00", b"\x20\x00\x0d\x00")  # the tags of PatientID and StudyInstanceUID
+
+
+@dataclass(frozen=True)
+class Study:
+    """What tells one study from another, and what a table of patients is matched on."""
+
+    uid: bytes = b""
+    patient_id: str | None = None
+    date: str | None = field(default=None, compare=False)
+    accession: str | None = field(default=None, compare=False)
+
+
+def find_studies(
+    root: Path, files: Sequence[Path], progress: Progress
+) -> Iterator[tuple[str, Path, tuple[Path, ...], Study]]:
+    """The name, path, files and identity of each study among the files, and of each zip of DICOM."""
+    folders: dict[tuple[Path, Study], list[Path]] = defaultdict(list)
+    first_image: dict[tuple[Path, Study], bytes] = {}
+    with quietly():
+        known: dict[tuple[bytes, ...], Study] = {}
+        parent = None
+        for done, file in enumerate(files):
+            progress(done / len(files), "Finding scans")
+            if file.parent != parent:
+                parent, known = file.parent, {}
+            start = _start(file)
+            if file.suffix.lower() == ".zip":
+                if zipped := _zipped_study(file):
+                    yield file.relative_to(root).as_posix(), file, (file,), zipped
+            elif looks_like_dicom(start):
+                marks = _marks(start)
+                if marks not in known or not marks:
+                    header = read_header(file)
+                    if not header or header.pixels_at is None:
+                        continue
+                    known[marks] = _study(header)
+                    first_image.setdefault((parent, known[marks]), raw(header.data, "SOPInstanceUID"))
+                folders[parent, known[marks]].append(file)
+
+    # A study's series may lie in several folders. A second copy of a folder is a scan of its own.
+    studies: dict[tuple[Study, int], list[Path]] = defaultdict(list)
+    homes: dict[tuple[Study, int], list[Path]] = defaultdict(list)
+    copies: Counter[tuple] = Counter()
+    for (folder, study), members in folders.items():
+        content = study, first_image[folder, study], len(members)
+        studies[study, copies[content]] += members
+        homes[study, copies[content]].append(folder)
+        copies[content] += 1
+    paths = {key: Path(os.path.commonpath(each)) for key, each in homes.items()}
+    sharing = Counter(paths.values())
+    for (study, copy), path in paths.items():
+        name = path.relative_to(root).as_posix()
+        if sharing[path] > 1:
+            name += "#" + hashlib.sha256(repr((study.uid, study.patient_id, copy)).encode()).hexdigest()[:8]
+        yield name, path, tuple(studies[study, copy]), study
+
+
+def _start(file: Path) -> bytes:
+    with suppress(OSError), file.open("rb", buffering=0) as stream:
+        return stream.read(_START_BYTES)
+    return b""
+
+
+def _marks(start: bytes) -> tuple[bytes, ...]:
+    """The bytes of every patient ID and study UID near a file's start: files that share them share a study."""
+    marks = []
+    for tag in _MARKS:
+        at = start.find(tag)
+        if at < 0:
+            return ()
+        while at >= 0:
+            explicit = start[at + 4 : at + 6] in (b"LO", b"UI")
+            length = int.from_bytes(start[at + 4 + 2 * explicit : at + 8], "little")
+            if length <= 256:
+                marks.append(start[at : at + 8 + length])
+            at = start.find(tag, at + 4)
+    return tuple(marks) if {mark[:4] for mark in marks} == set(_MARKS) else ()
+
+
+def _study(header: Header) -> Study:
+    data, studied = header.data, day(header.data, "StudyDate")
+    date = studied.isoformat() if studied else None
+    return Study(
+        raw(data, "StudyInstanceUID"), text(data, "PatientID") or None, date, text(data, "AccessionNumber") or None
+    )
+
+
+def _zipped_study(file: Path) -> Study | None:
+    """The first study in a zip. A zip that is refused counts too, so that the batch gives the cause."""
+    try:
+        with files_of(file) as (members, not_a_zip):
+            if not_a_zip:
+                return Study()
+            images = (header for header in map(read_header, members) if header and header.pixels_at is not None)
+            return next(map(_study, images), None)
+    except (InputError, OSError):
+        return Study()
