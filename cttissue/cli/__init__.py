@@ -11,7 +11,14 @@ from collections.abc import Sequence
 from cttissue import __version__
 from cttissue.errors import InputError
 
-COMMANDS: tuple[str, ...] = ("series",)
+COMMANDS: tuple[str, ...] = (
+    "demo",
+    "tissues",
+    "l3",
+    "evaluate",
+    "batch",
+    "series",
+)
 REFUSED = 2
 INTERRUPTED = 130
 
