@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "errors",
+    "train_l3": "l3.training",
+    "train_tissues": "tissues.training",
     "Volume": "imaging.volume",
     "WindowClassifier": "windows.classifier",
     "classify_windows": "reports.windows",

@@ -38,7 +38,9 @@ def _gradient(sigma_mm: float, plane: Plane) -> Image:
 
 def _slope(sigma_mm: float, plane: Plane) -> Image:
     reach = sigma_mm / plane.grid.spacing_mm[0]
-    return np.abs(plane.blur(plane.grid.at(plane.k + reach) - plane.grid.at(plane.k - reach), sigma_mm)) / (2 * sigma_mm)
+    return np.abs(plane.blur(plane.grid.at(plane.k + reach) - plane.grid.at(plane.k - reach), sigma_mm)) / (
+        2 * sigma_mm
+    )
 
 
 def _laplacian(sigma_mm: float, plane: Plane) -> Image:

@@ -1,10 +1,10 @@
 """A small network's probabilities as a family of features: they bring the anatomy that filters cannot see."""
 
 import hashlib
+import os
 from functools import partial
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from cttissue.features.feature import Feature
@@ -26,6 +26,9 @@ class Network:
     """The shapes of the smallest image that a segmenting network takes, and of its answer."""
 
     def __init__(self, onnx: bytes) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
+        import onnxruntime
+
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1

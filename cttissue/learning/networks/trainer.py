@@ -14,7 +14,7 @@ from cttissue.progress import Progress, silent
 
 CHECKPOINT_STEPS = 200
 WARM_UP_STEPS = 40
-LEARNING_RATE = 4e-3
+LEARNING_RATE = 8e-3
 
 Loss = Callable[[nn.Module, np.random.Generator], Tensor]
 """Draws a batch with the generator and gives the network's loss on it."""

@@ -1,0 +1,73 @@
+"""The default recipe: networks by fold, then a forest on their answers for patients that they have not seen."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cttissue.errors import InputError
+from cttissue.features.network import Network
+from cttissue.features.scan import Scan
+from cttissue.learning.cases import Case, Kind, folds
+from cttissue.learning.modelfile import Stage
+from cttissue.learning.networks import segmentation
+from cttissue.learning.networks.folds import Networks, train_by_fold
+from cttissue.learning.segmenter import network_stage
+from cttissue.learning.training import ROWS, Sample, default_features, fit_forest, labelled_slices, sample_scan
+from cttissue.progress import Progress, part, silent
+
+STEPS = 4000
+"""For each of the four networks. A step takes about a sixth of a second on one core."""
+
+
+def slice_examples(cases: Sequence[Case], progress: Progress = silent) -> list[tuple[int, segmentation.Example]]:
+    """Every labelled slice with its fold. A network learns from tissue and composition labels alike."""
+    examples = []
+    for index, (case, fold) in enumerate(zip(cases, folds(cases), strict=True)):
+        progress(index / len(cases), "Reading the cases")
+        if case.label_file("tissues") or case.label_file("composition"):
+            scan = Scan(case.volume())
+            maps = case.labels("tissues", scan.volume), case.labels("composition", scan.volume)
+            for k in labelled_slices(*maps):
+                examples.append((fold, segmentation.example(scan, k, *(None if m is None else m[k] for m in maps))))
+    return examples
+
+
+def train_anatomy(
+    cases: Sequence[Case], steps: int, checkpoints: Path | None = None, progress: Progress = silent
+) -> Networks:
+    """Train the U-Nets."""
+    examples = slice_examples(cases, part(progress, 0, 0.02))
+    untrained = segmentation.new_network()
+    return train_by_fold(segmentation.train, untrained, examples, steps, checkpoints, part(progress, 0.02, 1))
+
+
+def unseen_samples(
+    cases: Sequence[Case], kind: Kind, networks: Networks, progress: Progress = silent
+) -> list[tuple[int, Sample]]:
+    """Training rows with their folds, each from the network that has not seen its patient."""
+    features = [default_features(Network(onnx)) for onnx in networks.by_fold]
+    labelled = [(case, fold) for case, fold in zip(cases, folds(cases), strict=True) if case.label_file(kind)]
+    samples = []
+    for index, (case, fold) in enumerate(labelled):
+        progress(index / len(labelled), "Sampling voxels")
+        scan = Scan(case.volume())
+        labels = case.labels(kind, scan.volume)
+        assert labels is not None
+        samples += [(fold, sample) for sample in sample_scan(scan, labels, features[fold], ROWS // len(labelled))]
+    if not samples:
+        raise InputError(f"No {kind} file labels any voxel of the body. Check that they are not empty.")
+    return samples
+
+
+def segmenter_stages(samples: Sequence[tuple[int, Sample]], networks: Networks, left_out: int | None) -> list[Stage]:
+    """The network and the forest of the final model, or of the one that has not learnt from a fold."""
+    onnx = networks.final if left_out is None else networks.by_fold[left_out]
+    sample = Sample.join(sample for fold, sample in samples if fold != left_out)
+    return [network_stage(onnx, "anatomy"), fit_forest(sample, default_features(Network(onnx))).to_stage("labels")]
+
+
+def train_segmenter(
+    cases: Sequence[Case], kind: Kind, steps: int, checkpoints: Path | None = None, progress: Progress = silent
+) -> list[Stage]:
+    """All of the recipe."""
+    networks = train_anatomy(cases, steps, checkpoints, part(progress, 0, 0.95))
+    return segmenter_stages(unseen_samples(cases, kind, networks, part(progress, 0.95, 0.98)), networks, None)
