@@ -106,8 +106,7 @@ def torso_phantom(
     values = {label.name: label.value for label in COMPOSITION}
     composition = np.array([values.get(part.value[3], 0) for part in Part], np.uint8)[body.parts]
     for label in COMPOSITION:
-        low, high = label.hu_range or (-np.inf, np.inf)
-        composition[(composition == label.value) & ((hu < low) | (hu > high))] = 0
+        composition[(composition == label.value) & (hu != hu.clip(*label.hu_range or ()))] = 0
 
     affine = np.diag([*spacing_mm[::-1], 1.0])
     affine[:3, 3] = np.array([body.x[0], body.y[0], body.z[0]]) * size
@@ -124,7 +123,7 @@ class _Canvas:
 
     def column(self, part: Part, z: ArrayLike, x: ArrayLike, y: ArrayLike, rx: ArrayLike, ry: ArrayLike,
                power: float = 2, over: tuple[Part, ...] = ()) -> None:  # fmt: skip
-        """Stack rounded ovals, whose centre (x, y) and radii are given at the heights ``z`` and run straight between."""
+        """Stack ovals, whose centre (x, y) and radii are given at the heights ``z`` and run straight between."""
         z, *ovals = np.broadcast_arrays(z, x, y, rx, ry)
         slices = slice(*np.searchsorted(self.z, [z[0], z[-1]]))
         if slices.start == slices.stop:
@@ -173,7 +172,7 @@ SPINE_Y = np.array([76, 62, 36, 20, 18, 22, 35, 44, 50])
 IN_CAVITY = (Part.VAT,)
 
 
-def _spine_y(z: ArrayLike) -> NDArray:
+def _spine_y(z: NDArray | float) -> NDArray:
     return np.asarray(np.interp(z, HEIGHTS, SPINE_Y))
 
 
@@ -211,8 +210,8 @@ def _draw_organs(body: _Canvas, random: np.random.Generator) -> None:
     body.blob(Part.BLOOD, (-12, -42, 206), (28, 30, 32), (Part.BOWEL,))
     body.rod(Part.BOWEL, [(-14, -22, 52), (14, -30, 72), (66, 16, 84)], (11, 10, 14), IN_CAVITY)  # the pancreas
     for side, z in (-1, 30), (1, 46):
-        body.column(Part.LUNG, [138, 165, 190, TOP_MM], side * np.array([80, 78, 76, 76]), [88, 50, 4, 0], [30, 70, 72, 72],
-                    [4, 46, 100, 100], 3, IN_CAVITY)  # fmt: skip
+        body.column(Part.LUNG, [138, 165, 190, TOP_MM], side * 77, [88, 50, 4, 0], [30, 70, 72, 72], [4, 46, 100, 100],
+                    3, IN_CAVITY)  # fmt: skip
         body.blob(Part.KIDNEY, (side * 70, 34, z), (27, 28, 54), (*IN_CAVITY, Part.LIVER))
         body.blob(Part.VAT, (side * 58, 25, z), (15, 11, 22), (Part.KIDNEY,))
         colon = [(side * 52, -20, -130), (side * 92, -4, -60), (side * 96, -12, 20), (side * 60, -62, 42), (0, -70, 24)]
@@ -223,8 +222,8 @@ def _draw_organs(body: _Canvas, random: np.random.Generator) -> None:
         loop = start + np.cumsum(random.normal(0, (16, 7, 16), (3, 3)), axis=0)
         body.rod(Part.BOWEL, loop, 11, IN_CAVITY)
         body.rod(Part.GAS if random.random() < 0.15 else Part.FLUID, loop, 6.5, (Part.BOWEL,))
-    z = np.array([-44, 0, 71, 133, TOP_MM])
-    body.column(Part.BLOOD, z, [4, 6, 6, 10, 22], _spine_y(z) - [28, 28, 29, 27, 18], *[[8, 9, 10, 11.5, 12]] * 2)
+    aorta, radius = np.array([-44, 0, 71, 133, TOP_MM]), [8, 9, 10, 11.5, 12]
+    body.column(Part.BLOOD, aorta, [4, 6, 6, 10, 22], _spine_y(aorta) - [28, 28, 29, 27, 18], radius, radius)
     body.column(Part.BLOOD, [-70, 0, 100, 180], [-12, -20, -26, -26], [-6, -4, -2, 0], 12, 8.5)
 
 
@@ -235,17 +234,16 @@ def _draw_back_muscles(body: _Canvas, random: np.random.Generator) -> None:
         body.column(Part.IMAT, HEIGHTS, side * 34, back - depth - 2, 36, depth + 2.5, 2.6)
         body.column(Part.MUSCLE, HEIGHTS, side * 35, back - depth, 32, depth, 2.6)
         z, radius = [BOTTOM_MM, -105, -73, -37, 0, 36, 71, 95], np.array([17, 19, 20, 20, 16, 11, 6, 2])
-        body.column(Part.MUSCLE, z, side * np.array([72, 58, 50, 44, 39, 32, 27, 23]), [-20, -2, 10, 20, 28, 36, 42, 46],
-                    radius, radius * 1.15)  # the psoas  # fmt: skip
+        psoas = side * np.array([72, 58, 50, 44, 39, 32, 27, 23]), [-20, -2, 10, 20, 28, 36, 42, 46]
+        body.column(Part.MUSCLE, z, *psoas, radius, radius * 1.15)
         body.column(Part.MUSCLE, [-50, 0, 80], side * np.array([76, 68, 50]), [48, 56, 68], [22, 22, 14], [10, 9, 4])
         for x, y, z in random.uniform((10, 66, -110), (56, 90, 120), (22, 3)):
             body.blob(Part.IMAT, (side * x, y, z), (*random.uniform(1.5, 5, 2), 30), (Part.MUSCLE,))
 
 
 def _draw_spine(body: _Canvas) -> None:
-    body.column(
-        Part.DISC, HEIGHTS[2:], 0, SPINE_Y[2:], *np.array([[25, 25, 24, 23, 21, 18.5, 15]]) * [[1], [0.76]], 2.3
-    )
+    width = np.array([25, 25, 24, 23, 21, 18.5, 15])
+    body.column(Part.DISC, HEIGHTS[2:], 0, SPINE_Y[2:], width, 0.76 * width, 2.3)
     for index, (name, z) in enumerate(LEVELS_MM.items()):
         y, reach = float(_spine_y(z)), TRANSVERSE_REACH_MM.get(name, 30)
         rx, ry, rz = 25 - 1.05 * index, 18 - 0.4 * index, min(13.5, 16 - 0.7 * index)
@@ -277,11 +275,12 @@ def _draw_spine(body: _Canvas) -> None:
 
 
 def _draw_pelvis(body: _Canvas) -> None:
-    z, outside_canal = np.array([BOTTOM_MM, -140, -112, -97]), tuple(set(Part) - {Part.CANAL})
+    sacrum, outside_canal = np.array([BOTTOM_MM, -140, -112, -97]), tuple(set(Part) - {Part.CANAL})
+    y = _spine_y(sacrum)
     for part, inset in (Part.CORTEX, 0), (Part.MARROW, 2):
-        span = z - [0, 0, 0, inset]
-        body.column(part, span, 0, _spine_y(z), np.array([17, 20, 24, 26]) - inset, np.array([7, 11, 16, 17]) - inset)
-        body.column(part, span, 0, _spine_y(z) + np.array([4, 10, 18, 22]), np.array([38, 48, 56, 50]) - inset,
+        span = sacrum - [0, 0, 0, inset]
+        body.column(part, span, 0, y, np.array([17, 20, 24, 26]) - inset, np.array([7, 11, 16, 17]) - inset)
+        body.column(part, span, 0, y + np.array([4, 10, 18, 22]), np.array([38, 48, 56, 50]) - inset,
                     np.array([10, 15, 20, 13]) - inset, 3, outside_canal)  # fmt: skip
     # Each iliac wing is a sheet of rods, from the joint with the sacrum out to the front.
     for z in range(BOTTOM_MM, -50, 6):

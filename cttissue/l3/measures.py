@@ -10,6 +10,13 @@ from cttissue.learning.compartments import within
 
 NORMAL_MUSCLE_HU = 30
 """Muscle at or above this is of normal attenuation (NAMA), and below it of low attenuation (LAMA)."""
+MAIN_MEASURES = {
+    "muscle_area_cm2": "Muscle area, cm²",
+    "sat_area_cm2": "SAT area, cm²",
+    "vat_area_cm2": "VAT area, cm²",
+    "imat_area_cm2": "IMAT area, cm²",
+    "muscle_mean_hu": "Muscle attenuation, HU",
+}
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ def measure_slice(
 ) -> Measures:
     """Measure the labelled pixels of one slice that lie within their class's HU range.
 
-    The body masses (Mourtzakis 2008) hold only at an adult's L3. What needs all the SAT is left out where it is cut off.
+    The body masses (Mourtzakis 2008) hold only at an adult's L3. What needs all the SAT is left out if some is cut.
     """
     labels = within_ranges(labels, hu)
     pixels = {label.name: hu[labels == label.value] for label in COMPOSITION}

@@ -1,0 +1,34 @@
+from itertools import permutations
+
+import numpy as np
+import pytest
+
+from cttissue import InputError
+from cttissue.imaging.phantom import torso_phantom
+from cttissue.l3.corrected import check_labels, labelled_slices
+
+
+@pytest.fixture(scope="module")
+def l3():
+    phantom = torso_phantom((29.0, 2.0, 2.0))
+    k = round(phantom.levels["L3"])
+    return phantom.composition[k], phantom.volume.hu[k], phantom.tissues[k] > 0
+
+
+def test_every_renumbering_is_refused(l3):
+    labels, hu, body = l3
+    same, *others = permutations((1, 2, 3, 4))
+    check_labels(np.array([0, *same], np.uint8)[labels], hu, body)
+    for order in *others, (1, 7, 5, 2):
+        with pytest.raises(InputError, match="Number the classes"):
+            check_labels(np.array([0, *order], np.uint8)[labels], hu, body)
+
+
+def test_a_stray_stroke_is_not_a_labelled_slice(l3):
+    labels = np.zeros((4, *l3[0].shape), np.uint8)
+    with pytest.raises(InputError, match="empty"):
+        labelled_slices(labels)
+    labels[0], labels[1] = 255, l3[0]
+    assert labelled_slices(labels) == ([1], False)
+    labels[2, 50:60, 50:60] = 1
+    assert labelled_slices(labels) == ([1], True)

@@ -1,0 +1,92 @@
+"""What makes a number doubtful, and how it is seen on the measured slice."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from cttissue.classes import COMPOSITION
+from cttissue.features.scan import Scan
+from cttissue.imaging.body import SOLID_HU, grow
+from cttissue.imaging.truncation import cut_pixels
+from cttissue.imaging.volume import SCAN_FLAGS
+
+FLAGS = {
+    "low_confidence": "The level is uncertain: check it",
+    "counts_disagree": "Counts from the last rib and the sacrum disagree",
+    "level_not_verified": "The level was not verified",
+    "level_at_edge": "The level lies at the edge of the scan",
+    "level_in_gap": "Slices are missing at or near the level",
+    "body_cut_off": "The field of view cuts the body: SAT is too small",
+    "muscle_cut_off": "The field of view cuts the muscle",
+    "little_muscle": "Hardly any muscle was found",
+    "metal": "Metal: its streaks change HU",
+    "arms_in_field": "Arms in the field: check that they are left out",
+    "ascites_or_oedema": "Ascites or oedema: fluid may count as muscle",
+    "labels_on_other_slices": "Labels on other slices were not measured",
+    "child": "A child: the model saw none, and cut-offs are withheld",
+    "implausible_patient_data": "An implausible sex, age, height or weight was set aside",
+    **SCAN_FLAGS,
+    "contrast": "Contrast raises muscle HU",
+}
+"""Each flag in words, the gravest first."""
+ROUTINE = frozenset({"contrast"})
+"""Flags that qualify a number but give no reason to review the case."""
+
+SHORTEST_MUSCLE_CUT_MM = 10
+METAL_HU, METAL_MM2, METAL_REACH_MM = 2500, 8, 5
+ARM_MUSCLE_MM2 = 400
+FLUID_HU, FLUID_MM2 = (-8, 22), 4000
+WET_FAT_HU = -70
+LEAST_MUSCLE_MM2 = 3000
+
+MUSCLE, SAT, VAT, _ = (label.value for label in COMPOSITION)
+
+
+def slice_flags(scan: Scan, k: int, labels: NDArray[np.uint8]) -> set[str]:
+    """The flags that slice ``k`` and its labels give. Areas are scaled for a small body."""
+    volume = scan.volume
+    slice_mm, row_mm, column_mm = volume.spacing_mm
+    hu, body, pixel_mm2 = volume.hu[k], scan.body_mask(k), row_mm * column_mm
+    reach = round(METAL_REACH_MM / slice_mm)
+    metal = (volume.hu[max(k - reach, 0) : k + reach + 1] >= METAL_HU).any(axis=0) & body
+
+    coarse_k = k // scan.steps[0]
+    coarse, coarse_body, coarse_mm = scan.coarse.hu[coarse_k], scan.coarse_body(coarse_k), scan.coarse.spacing_mm[1]
+    arms = _arms(coarse, coarse_body, coarse_mm)
+    trunk = scan.enlarge(grow(coarse_body, 2) & ~grow(arms, 3)) & (hu > SOLID_HU)
+    fluid = scan.enlarge(_fluid(coarse, coarse_body, coarse_mm)) & (labels == 0)
+    sat = hu[labels == SAT]
+    adult_mm2 = pixel_mm2 / scan.size**2
+    cut = cut_pixels(trunk, (row_mm, column_mm), scan.size)
+    seen = {
+        "body_cut_off": cut.size,
+        "muscle_cut_off": np.count_nonzero(grow(labels == MUSCLE, 2)[*cut]) * row_mm > SHORTEST_MUSCLE_CUT_MM,
+        "little_muscle": np.count_nonzero(labels == MUSCLE) * adult_mm2 < LEAST_MUSCLE_MM2,
+        "metal": np.count_nonzero(metal) * pixel_mm2 >= METAL_MM2,
+        "arms_in_field": arms.any(),
+        "ascites_or_oedema": np.count_nonzero(fluid) * adult_mm2 > FLUID_MM2 or (sat.size and sat.mean() > WET_FAT_HU),
+    }
+    return {name for name, found in seen.items() if found}
+
+
+def in_order(flags: set[str]) -> tuple[str, ...]:
+    """The gravest first."""
+    return tuple(sorted(flags, key=list(FLAGS).index))
+
+
+def _arms(hu: NDArray, body: NDArray[np.bool_], pixel_mm: float) -> NDArray[np.bool_]:
+    """Parts that hold muscle and are too narrow to be the trunk, whether or not they touch it."""
+    depth = ndimage.distance_transform_edt(np.pad(body, 1))[1:-1, 1:-1]
+    radius = 0.7 * depth.max()
+    trunk = ndimage.distance_transform_edt(depth < radius) <= radius + 10 / pixel_mm
+    parts, count = ndimage.label(body & ~trunk)
+    muscle_mm2 = np.bincount(parts[~grow(hu < 0)], minlength=count + 1) * pixel_mm**2
+    muscle_mm2[0] = 0
+    return (muscle_mm2 > ARM_MUSCLE_MM2)[parts]
+
+
+def _fluid(hu: NDArray, body: NDArray[np.bool_], pixel_mm: float) -> NDArray[np.bool_]:
+    """Pools of water density, at least a centimetre across."""
+    smooth = ndimage.uniform_filter(hu.astype(np.float32), 3)
+    steps = round(4 / pixel_mm)
+    return grow(~grow(~body | (smooth < FLUID_HU[0]) | (smooth > FLUID_HU[1]), steps), steps)
