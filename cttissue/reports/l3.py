@@ -1,0 +1,144 @@
+"""``cttissue l3``: from a scan's files to a folder of results."""
+
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cttissue.classes import COMPOSITION
+from cttissue.errors import InputError
+from cttissue.features.scan import Scan
+from cttissue.files import PathLike, check_writable, whole_files
+from cttissue.imaging.labels import read_labels
+from cttissue.imaging.reading import ScanSource, other_series, read_scan
+from cttissue.imaging.volume import Volume
+from cttissue.imaging.writing import write_labels, write_scan
+from cttissue.l3.analysis import analyse_l3
+from cttissue.l3.choice import check_level
+from cttissue.l3.level import Spine, find_levels
+from cttissue.l3.result import L3Result
+from cttissue.learning.modelfile import Model, ModelSource, load_model
+from cttissue.progress import Progress, part, silent
+from cttissue.reports.dicom_seg import check_dicom_source, write_dicom_seg
+from cttissue.reports.edits import is_edited, read_record, write_record
+from cttissue.reports.overview import draw_overview
+from cttissue.reports.pictures import save_picture
+
+LABELS, OVERVIEW, RESULT = "labels.nii.gz", "overview.png", "result.json"
+RESAMPLED, SEG = "resampled_scan.nii.gz", "labels.seg.dcm"
+
+
+def measure_l3(
+    scan: ScanSource,
+    output: PathLike | None = None,
+    *,
+    model: ModelSource = None,
+    series: str | int | None = None,
+    level: str = "L3",
+    slice: int | None = None,
+    labels: PathLike | None = None,
+    height_cm: float | None = None,
+    weight_kg: float | None = None,
+    sex: str | None = None,
+    age_years: float | None = None,
+    dicom_seg: bool = False,
+    progress: Progress = silent,
+) -> L3Result:
+    """Find a level in a scan and measure muscle and fat there; with an ``output`` folder, write the results to it.
+
+    ``slice`` overrides the level that is found, and ``labels`` is a corrected file to measure. Height, weight, sex and
+    age override DICOM's. ``dicom_seg`` also writes the labels as a DICOM SEG. A level that is not in the scan is no
+    error: see the result's ``status``.
+    """
+    level = check_level(level)
+    if labels is not None and not Path(labels).is_file():
+        raise InputError(f"There is no label file {labels}. Check the path.")
+    in_place = output is not None and _check_folder(Path(output), labels)
+    if dicom_seg:
+        check_dicom_source(scan)
+    model = load_model(model, "l3")
+    chosen, spine = read_for_level(scan, series, model, level, part(progress, 0, 0.8))
+    volume = chosen.volume
+    result = analyse_l3(
+        chosen,
+        model=model,
+        level=level,
+        slice=slice,
+        labels=None if labels is None else read_labels(labels, volume, COMPOSITION),
+        height_cm=height_cm,
+        weight_kg=weight_kg,
+        sex=sex,
+        age_years=age_years,
+        spine=spine,
+        progress=part(progress, 0.6, 0.9),
+    )
+    if output is not None:
+        progress(0.9, "Writing the results")
+        with whole_files(output) as scratch:
+            if dicom_seg and result.labels is not None:
+                write_dicom_seg(_whole(result, volume), scan, scratch / SEG, COMPOSITION, volume.info.series_key)
+            write_l3(result, volume, output, keep_labels=in_place)
+    return result
+
+
+def read_for_level(
+    scan: ScanSource, series: str | int | None, model: Model, level: str, progress: Progress = silent
+) -> tuple[Scan, Spine | None]:
+    """Read a scan and find its spine. Unless a series is named, take the best of the study's that holds the level."""
+    progress(0.0, "Reading the scan")
+    first = None
+    for volume in chain([read_scan(scan, series)], other_series(scan) if series is None else ()):
+        progress(0.5, "Finding the level")
+        candidate = Scan(volume)
+        spine = find_levels(candidate, model) if len(volume.hu) > 1 and model.stage("levels") else None
+        if spine and level in spine.slices:
+            return candidate, spine
+        first = first or (candidate, spine)
+    assert first
+    return first
+
+
+def write_l3(result: L3Result, volume: Volume, folder: PathLike, *, keep_labels: bool = False) -> None:
+    """Write a result's files. ``keep_labels`` leaves the folder's label file, which is the user's, as it is."""
+    with whole_files(folder) as scratch, ThreadPoolExecutor() as pool:
+        jobs = [pool.submit(lambda: save_picture(draw_overview(result, volume), scratch / OVERVIEW))]
+        if result.labels is not None and volume.info.resampled:
+            jobs.append(pool.submit(write_scan, volume, scratch / RESAMPLED))
+        if result.labels is not None and not keep_labels:
+            write_labels(_whole(result, volume), volume, scratch / LABELS, COMPOSITION)
+        write_record(scratch / RESULT, result.to_json(), list(scratch.glob(LABELS)))
+        for job in jobs:
+            job.result()
+        if result.labels is None and not labels_edited(folder):
+            (Path(folder) / LABELS).unlink(missing_ok=True)  # An earlier run's would pass for this one's.
+
+
+def labels_edited(folder: PathLike) -> bool:
+    """Whether a folder's labels hold a user's work: changed since they were written, or written from corrections."""
+    path, record = Path(folder) / LABELS, read_record(Path(folder) / RESULT)
+    return is_edited(path, record) or (path.is_file() and bool(record.get("corrected")))
+
+
+def _whole(result: L3Result, volume: Volume) -> NDArray[np.uint8]:
+    assert result.labels is not None
+    labels = np.zeros(volume.hu.shape, np.uint8)
+    labels[result.slice] = result.labels
+    return labels
+
+
+def _check_folder(folder: Path, labels: PathLike | None) -> bool:
+    """Refuse a folder that cannot be written, or whose edited labels would be lost. True if they are ``labels``."""
+    for name in RESULT, OVERVIEW, LABELS:
+        check_writable(folder / name)
+    path = folder / LABELS
+    if labels is not None and path.exists() and path.samefile(labels):
+        return True
+    # A copy of corrected labels may give way to newer corrections, but not to the model's.
+    if labels_edited(folder) if labels is None else is_edited(path, read_record(folder / RESULT)):
+        raise InputError(
+            f"{path} holds edited labels, which this run would overwrite. "
+            f"Measure them with --labels {path}, or choose another output folder, or delete them."
+        )
+    return False
