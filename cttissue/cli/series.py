@@ -27,3 +27,5 @@ def run(options: argparse.Namespace) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
+    if not any(each.chosen for each in found) and not all(each.problem for each in found):
+        print("None is chosen, since they are of several patients or studies. Give --series.")

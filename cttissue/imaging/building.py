@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cttissue.imaging.plausibility import check_hounsfield, check_spacing
-from cttissue.imaging.resampling import is_sheared, resample, stack_geometry
+from cttissue.imaging.resampling import resample
+from cttissue.imaging.stacks import is_sheared, stack_of
 from cttissue.imaging.stored import StoredImage, damaged
 from cttissue.imaging.volume import AIR_HU, ScanInfo, Volume, to_working_grid
 from cttissue.progress import Progress, silent
@@ -20,7 +21,57 @@ MAX_UNREADABLE = 0.25
 _SAMPLE_VOXELS = 200_000
 
 
-def load_voxels(image: StoredImage, info: ScanInfo, progress: Progress = silent) -> Volume:
+def load_slices(
+    slices: Iterable[NDArray | None],
+    shape: tuple[int, ...],
+    origins: NDArray[np.float64],
+    steps: NDArray[np.float64],
+    info: ScanInfo,
+    progress: Progress = silent,
+) -> Volume:
+    """Stack slices by their places, and resample them if those are not regular. None stands for an unreadable slice.
+
+    ``origins`` holds the LPS place of each slice's first pixel, in order along the stack. ``steps`` holds the LPS
+    vectors from column to column and from row to row.
+    """
+    stack = stack_of(origins, steps, info.thickness_mm)
+    places = dict(enumerate(stack.places.tolist()))
+    margin = stack.shifts.max(axis=0)
+
+    def slabs() -> Iterator[NDArray]:
+        for k, (pixels, shift) in enumerate(zip(slices, stack.shifts, strict=True)):
+            if pixels is None:
+                del places[k]
+                if len(places) < max(2, (1 - MAX_UNREADABLE) * shape[0]):
+                    raise damaged("its images cannot be decoded")
+                pixels = np.full(shape[1:], np.nan, np.float32)
+            if margin.any():  # by whole pixels, which keeps their values
+                pixels = np.pad(
+                    pixels.astype(np.float32), np.column_stack([shift, margin - shift]), constant_values=np.nan
+                )
+            yield pixels[None]
+
+    if margin.any():
+        info = replace(info, resampled=True).flagged("resampled")
+    padded = (shape[0], *(margin + shape[1:]).tolist())
+    volume = _load_voxels(StoredImage(padded, stack.affine, slabs()), info, progress)
+    if len(places) < shape[0]:
+        info = info.flagged("missing_slices")
+    if places != {k: k for k in range(shape[0])} or is_sheared(stack.affine):
+        volume = resample(volume.to_own(volume.hu), stack.affine, places, info)
+    return _flag_oblique(volume)
+
+
+def load_image(image: StoredImage, info: ScanInfo, progress: Progress = silent) -> Volume:
+    """Take in an image on one affine, and resample it if that is sheared."""
+    volume = _load_voxels(image, info, progress)
+    if not is_sheared(volume.affine):
+        return _flag_oblique(volume)
+    origins = volume.affine[:3, 3] + np.outer(range(len(volume.hu)), volume.affine[:3, 2])
+    return load_slices(volume.hu, volume.hu.shape, origins, volume.affine[:3, :2].T, replace(info, resampled=True))
+
+
+def _load_voxels(image: StoredImage, info: ScanInfo, progress: Progress = silent) -> Volume:
     """Round and clamp the slabs straight onto the working grid, and refuse them unless they are Hounsfield units."""
     turned, affine = to_working_grid(np.broadcast_to(0, image.shape), image.affine)
     volume = Volume(np.empty(turned.shape, np.int16), affine, image.affine, info)
@@ -38,42 +89,7 @@ def load_voxels(image: StoredImage, info: ScanInfo, progress: Progress = silent)
     return volume
 
 
-def load_slices(
-    slices: Iterable[NDArray | None],
-    shape: tuple[int, int, int],
-    origins: NDArray[np.float64],
-    steps: NDArray[np.float64],
-    info: ScanInfo,
-    progress: Progress = silent,
-) -> Volume:
-    """Stack slices by their places, and resample them if those are not regular. None stands for an unreadable slice.
-
-    ``origins`` holds the LPS place of each slice's first pixel, in order along the stack. ``steps`` holds the LPS
-    vectors from column to column and from row to row.
-    """
-    affine, places = stack_geometry(origins, steps, info.thickness_mm)
-    regular = all(k == place for k, place in places.items())
-
-    def slabs() -> Iterator[NDArray]:
-        for k, pixels in enumerate(slices):
-            if pixels is None:
-                del places[k]
-                if len(places) < max(2, (1 - MAX_UNREADABLE) * shape[0]):
-                    raise damaged("too many of its images cannot be decoded")
-            yield np.full((1, *shape[1:]), np.nan, np.float32) if pixels is None else pixels[None]
-
-    volume = load_voxels(StoredImage(shape, affine, slabs()), info, progress)
-    if len(places) < shape[0]:
-        info = info.flagged("missing_slices")
-    elif regular and not is_sheared(affine):
-        return squared(volume)
-    return squared(resample(volume.to_own(volume.hu), affine, places, info))
-
-
-def squared(volume: Volume) -> Volume:
-    """The volume on a square grid, with a flag if its slices are far from axial."""
-    if len(volume.hu) > 1 and is_sheared(volume.affine):
-        volume = resample(volume.hu, volume.affine, {k: k for k in range(len(volume.hu))}, volume.info)
+def _flag_oblique(volume: Volume) -> Volume:
     normal = np.cross(volume.affine[:3, 0], volume.affine[:3, 1])
     if abs(normal[2]) < np.linalg.norm(normal) * math.cos(math.radians(OBLIQUE_DEGREES)):
         return replace(volume, info=volume.info.flagged("oblique_slices"))

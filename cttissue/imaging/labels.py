@@ -1,7 +1,8 @@
 """Reading a label file onto a scan's working grid."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -63,8 +64,8 @@ def class_named(name: str, classes: Sequence[LabelClass]) -> LabelClass | None:
     return next(exact, None) or next(loose, None)
 
 
-def _segments(fields: Mapping[str, str]) -> dict[tuple[int, int], tuple[str, str]]:
-    """The name and ID of the segment at each layer and value."""
+def _segments(fields: Mapping[str, str]) -> dict[tuple[int, int], str]:
+    """The name of the segment at each layer and value."""
     segments = {}
     for key, name in fields.items():
         if match := re.fullmatch(r"(Segment(\d+)_)Name", key):
@@ -72,7 +73,7 @@ def _segments(fields: Mapping[str, str]) -> dict[tuple[int, int], tuple[str, str
             layer, value = fields.get(prefix + "Layer", "0"), fields.get(prefix + "LabelValue")
             if not (layer + (value or "")).isdecimal():
                 raise InputError(f"Its segment {name!r} has no valid layer and value. Save it again from Slicer.")
-            segments[(int(layer), int(value)) if value else (int(number), 1)] = name, fields.get(prefix + "ID", "")
+            segments[(int(layer), int(value)) if value else (int(number), 1)] = name
     return segments
 
 
@@ -84,8 +85,8 @@ def _class_values(image: StoredImage, classes: Sequence[LabelClass]) -> NDArray[
 
     def meaning(layer: int, value: float) -> int:
         if (layer, value) in segments:
-            name, identifier = segments[layer, int(value)]
-            if label := class_named(name, classes) or class_named(identifier, classes):
+            name = segments[layer, int(value)]
+            if label := class_named(name, classes):
                 return label.value
             raise InputError(f"Its segment {name!r} is none of the classes ({known}). Rename or delete it.")
         if value == UNLABELLED or (value in titles and not segments):
@@ -97,12 +98,7 @@ def _class_values(image: StoredImage, classes: Sequence[LabelClass]) -> NDArray[
         target = merged[done : done + len(slab)]
         done += len(slab)
         for layer, stored in enumerate(np.moveaxis(slab.reshape(*target.shape, -1), -1, 0)):
-            if stored.min() == stored.max():  # as most slabs are, in labels of a few slices
-                values = np.full(stored.shape, stored.flat[0] and meaning(layer, stored.flat[0]), np.uint8)
-            else:
-                found = np.unique(stored)
-                table = np.array([value and meaning(layer, value) for value in found.tolist()], np.uint8)
-                values = table[np.searchsorted(found, stored)]
+            values = _translated(stored, partial(meaning, layer))
             if layer and (clash := (target != values) & (target > 0) & (values > 0)).any():
                 first, second = (titles.get(int(array[clash][0]), "unlabelled") for array in (target, values))
                 raise InputError(
@@ -111,6 +107,19 @@ def _class_values(image: StoredImage, classes: Sequence[LabelClass]) -> NDArray[
                 )
             np.maximum(target, values, out=target)
     return merged
+
+
+def _translated(stored: NDArray, meaning: Callable[[float], int]) -> NDArray[np.uint8]:
+    """Each stored value's meaning, which is asked only of the values that occur."""
+    if stored.min() == stored.max():  # as in most slabs, where few slices are labelled
+        return np.full(stored.shape, stored.flat[0] and meaning(stored.flat[0]), np.uint8)
+    with np.errstate(invalid="ignore"):
+        codes = stored.astype(np.uint16)
+    counts = np.bincount(codes.ravel())
+    table = np.zeros(len(counts), np.uint8)
+    for value in [*stored[codes != stored][:1], *np.flatnonzero(counts[1:]) + 1]:
+        table[value] = meaning(value)  # refuses a fraction or a negative value before it is used as an index
+    return table.take(codes)
 
 
 def _placed(values: NDArray[np.uint8], affine: NDArray[np.float64], volume: Volume, outside: int) -> NDArray[np.uint8]:
@@ -138,7 +147,7 @@ def _placed(values: NDArray[np.uint8], affine: NDArray[np.float64], volume: Volu
 
 def _shifted_or_spilt(values: NDArray[np.uint8], inside: NDArray[np.uint8], volume: Volume) -> bool:
     """A box that juts out of the scan is harmless padding, unless it has labels there or is the scan's box, moved."""
-    return values.shape == volume.hu.shape or np.count_nonzero(inside) < np.count_nonzero(values)
+    return values.shape == volume.hu.shape or bool(np.count_nonzero(inside) < np.count_nonzero(values))
 
 
 def _grid(shape: tuple[int, ...], affine: NDArray[np.float64]) -> str:

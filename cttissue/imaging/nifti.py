@@ -6,7 +6,7 @@ SimpleITK fills a cut-short ``.nii.gz`` with zeros and refuses a sheared one, an
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from isal import igzip, isal_zlib
@@ -17,7 +17,7 @@ from cttissue.imaging.stored import StoredImage, damaged, slab_runs
 from cttissue.imaging.volume import to_working_grid
 
 # Each field's type and offset, by the size of the header: nifti1.h and nifti2.h.
-_FIELDS = {
+_FIELDS: dict[int, Any] = {
     348: {"size": ("i4", 0), "dim": ("8i2", 40), "datatype": ("i2", 70), "bitpix": ("i2", 72), "pixdim": ("8f4", 76),
           "offset": ("f4", 108), "scale": ("2f4", 112), "units": ("u1", 123), "qform_code": ("i2", 252),
           "sform_code": ("i2", 254), "quatern": ("6f4", 256), "srow": ("(3,4)f4", 280), "magic": ("S4", 344)},
@@ -29,8 +29,8 @@ _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 7
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _MILLIMETRES = 2
 _SCANNER_SPACE = 1
-_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
-_READ_ERRORS = (EOFError, igzip.BadGzipFile, isal_zlib.error)
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_READ_ERRORS: tuple[type[Exception], ...] = (EOFError, igzip.BadGzipFile, isal_zlib.error)
 
 
 def read_nifti(path: Path) -> StoredImage:
@@ -47,7 +47,7 @@ def read_nifti(path: Path) -> StoredImage:
         raise damaged("it has no NIfTI header")
     size, order = layouts[0]
     header = np.frombuffer(start, np.dtype(_FIELDS[size]).newbyteorder(order), 1)[0]
-    if not 2 <= header["dim"][0] <= 7 or not size <= header["offset"] < 1 << 30:
+    if not 2 <= header["dim"][0] <= 7 or not 0 <= header["offset"] < 1 << 30:
         raise damaged("its header makes no sense")
     columns, rows, slices, *others = [*header["dim"][1 : header["dim"][0] + 1].tolist(), 1]
     if math.prod(others) != 1:
@@ -61,7 +61,7 @@ def read_nifti(path: Path) -> StoredImage:
 
 def nifti_header(array: NDArray, affine: NDArray[np.float64]) -> bytes:
     """All that precedes the voxels in a NIfTI-1 file."""
-    ras = _RAS_TO_LPS @ affine
+    ras = RAS_TO_LPS @ affine
     spacing = np.linalg.norm(ras[:3, :3], axis=0)
     handed = np.sign(np.linalg.det(ras))
     header = np.zeros((), _FIELDS[348])
@@ -86,7 +86,7 @@ def _slabs(path: Path, header: np.void, shape: tuple[int, int, int], dtype: np.d
     slope, intercept = np.nan_to_num(header["scale"]).tolist()
     try:
         with _open(path) as file:
-            file.seek(int(header["offset"]))
+            file.seek(max(int(header["offset"]), 352))
             for run in slab_runs(shape):
                 slab = np.empty((run.stop - run.start, *shape[1:]), dtype)
                 if file.readinto(slab.reshape(-1).view(np.uint8)) < slab.nbytes:  # type: ignore[attr-defined]
@@ -118,7 +118,7 @@ def _affine(header: np.void, slices: int) -> NDArray[np.float64]:
         if np.abs(np.triu(sform[:3, :3].T @ sform[:3, :3], 1)).max() < 1e-3:  # a qform cannot hold a shear
             affine = qform
     affine[:3] *= _MM_PER_UNIT.get(header["units"] & 7, 1.0)
-    return _RAS_TO_LPS @ affine
+    return RAS_TO_LPS @ affine
 
 
 def _qform(header: np.void, slices: int) -> NDArray[np.float64]:

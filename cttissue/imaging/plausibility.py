@@ -10,6 +10,7 @@ PIXEL_MM = (0.1, 8.0)
 MAX_STEP_MM = 30.0
 MAX_WIDTH_MM = 1500.0
 MAX_LENGTH_MM = 12_000.0
+TALLEST_MM = 2200.0
 
 
 def check_hounsfield(sample: NDArray) -> None:
@@ -27,8 +28,8 @@ def check_hounsfield(sample: NDArray) -> None:
         cause = "every voxel is the same, so the image is blank"
     elif low > -30 and high < 30:
         cause = "they were normalised, or this is a label map or a PET"
-    elif low >= 0 and high <= 255:
-        cause = "they were windowed to bytes"
+    elif (low >= 0 and high <= 255) or high < -700:
+        cause = "they were windowed to bytes, or show nothing but air"
     elif share(850, 1150) > 3 * share(-900, -40) and share(850, 1150) > 3 * share(1250, 1550):
         cause = "tissue lies near +1000, so the rescale intercept was never applied, or this is not CT"
     elif share(-np.inf, -30) < 0.001 or share(1500, np.inf) > max(0.05, share(-900, -40)):
@@ -64,7 +65,7 @@ def check_spacing(volume: Volume) -> None:
         or steps[1] > PIXEL_MM[1]
         or steps[-1] > MAX_STEP_MM
         or extent[1:].max() > MAX_WIDTH_MM
-        or extent[0] > MAX_LENGTH_MM
+        or extent[0] > (MAX_LENGTH_MM if spacing[0] <= 10 else TALLEST_MM)
     ):
         voxel, whole = (" × ".join(f"{mm:.4g}" for mm in sizes[::-1]) for sizes in (spacing, extent))
         raise InputError(

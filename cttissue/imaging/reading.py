@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cttissue.errors import InputError
 from cttissue.files import PathLike
-from cttissue.imaging.building import load_slices, load_voxels, squared
+from cttissue.imaging.building import load_image, load_slices
 from cttissue.imaging.finding import FoundScan, located
 from cttissue.imaging.formats import is_image_file, read_image, refusing
 from cttissue.imaging.stored import StoredImage
@@ -29,10 +29,24 @@ def read_scan(scan: ScanSource, series: str | int | None = None, *, progress: Pr
     path, files = located(scan)
     with refusing(path):
         if is_image_file(path) and not path.is_dir():
-            return squared(load_voxels(read_image(path), ScanInfo(), progress))
+            return load_image(read_image(path), ScanInfo(), progress)
         from cttissue.imaging.dicom.loading import read_dicom
 
         return read_dicom(path, files, series, progress)
+
+
+def other_series(scan: ScanSource) -> Iterator[Volume]:
+    """After the default, the study's other series that reach parts of the body that it does not, best first."""
+    if isinstance(scan, Volume) or is_image_file(located(scan)[0]):
+        return
+    from cttissue.imaging.dicom.loading import further_series
+
+    for key in further_series(scan):
+        try:
+            volume = read_scan(scan, key)
+        except InputError:
+            continue
+        yield volume
 
 
 def volume_from_array(array: NDArray, affine_lps: ArrayLike, info: ScanInfo | None = None) -> Volume:
@@ -41,7 +55,7 @@ def volume_from_array(array: NDArray, affine_lps: ArrayLike, info: ScanInfo | No
         if array.ndim not in (2, 3) or array.dtype.kind not in "iuf":
             raise InputError(f"It is an array of {array.dtype} with shape {array.shape}. Give one CT, in HU.")
         image = StoredImage.of(array[None] if array.ndim == 2 else array, np.array(affine_lps, float))
-        return squared(load_voxels(image, info or ScanInfo()))
+        return load_image(image, info or ScanInfo())
 
 
 def volume_from_slices(

@@ -8,48 +8,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cttissue.errors import InputError
+from cttissue.imaging.stacks import ROUNDING_STEPS, SQUARE_COSINE, even_fit
 from cttissue.imaging.stored import check_size
 from cttissue.imaging.volume import AIR_HU, ScanInfo, Volume
 
-SQUARE_COSINE = 2e-3
-"""Axes count as perpendicular up to this cosine, about 0.1°."""
-ROUNDING_STEPS = 0.3
-"""Slices this near to a regular grid, in steps, lie on it: their positions were only rounded."""
 GAP_STEPS = 1.5
-_STRAY_MM = 0.75  # as far as rounding moves a slice sideways
+"""A step this many times the usual one has slices missing."""
 _TISSUE_HU = -500
-
-
-def is_sheared(affine: NDArray[np.float64]) -> bool:
-    """Whether the axes are not perpendicular, as after a gantry tilt."""
-    cosines = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
-    return bool(np.abs(cosines.T @ cosines - np.eye(3)).max() > SQUARE_COSINE)
-
-
-def stack_geometry(
-    origins: NDArray[np.float64], steps: NDArray[np.float64], thickness_mm: float | None
-) -> tuple[NDArray[np.float64], dict[int, float]]:
-    """An affine for slices in order, and each one's third index in it, which is its own if the spacing is even."""
-    normal = np.cross(*steps) / np.linalg.norm(np.cross(*steps))
-    affine = np.eye(4)
-    affine[:3, :2], affine[:3, 3] = steps.T, origins[0]
-    if len(origins) == 1:
-        affine[:3, 2] = normal * (thickness_mm if thickness_mm and 0.1 <= thickness_mm <= 20 else 1)
-        return affine, {0: 0}
-    depths_mm = (origins - origins[0]) @ normal
-    if not (np.diff(depths_mm) * depths_mm[-1] > 0).all():
-        raise InputError("Its slices repeat a position or are out of order. Load one acquisition of the series.")
-    along, start = np.polyfit(depths_mm, origins, 1)
-    if np.abs(origins - start - np.outer(depths_mm, along)).max() > _STRAY_MM:
-        raise InputError("Its slices do not lie along one line, so they are not one stack. Export one acquisition.")
-    if np.linalg.norm(along - normal) * abs(depths_mm[-1]) < _STRAY_MM:
-        along, start = normal, origins[0]
-    index = np.arange(len(origins))
-    fit = _fit(index, np.abs(depths_mm))
-    first_mm, step_mm = np.sign(depths_mm[-1]) * np.array(fit or (0, np.median(np.abs(np.diff(depths_mm)))))
-    affine[:3, 2], affine[:3, 3] = along * step_mm, start + along * first_mm
-    return affine, dict(enumerate((index if fit else depths_mm / step_mm).tolist()))
 
 
 def resample(hu: NDArray[np.int16], affine: NDArray[np.float64], places: dict[int, float], info: ScanInfo) -> Volume:
@@ -63,8 +28,6 @@ def resample(hu: NDArray[np.int16], affine: NDArray[np.float64], places: dict[in
     lean_mm[np.abs(lean_mm) < SQUARE_COSINE * np.linalg.norm(affine[:3, :2], axis=0)] = 0
     square = affine.copy()
     square[:3, :2] -= np.outer(along, lean_mm)
-    if is_sheared(square):
-        raise InputError("Its slices are skewed in two directions. Resample it to a square grid in Slicer first.")
 
     known = np.array(list(places))
     known_mm, anchor_mm, step_mm = _lattice(np.array(list(places.values())) * length_mm)
@@ -92,10 +55,10 @@ def resample(hu: NDArray[np.int16], affine: NDArray[np.float64], places: dict[in
         np.copyto(out[k], AIR_HU, where=outside)
 
     volume = Volume.from_array(out, square)
-    gaps = volume.from_own(lacking[:, None, None]).any(axis=(1, 2))  # a coronal gap crosses every axial slice
-    gaps = np.flatnonzero(np.broadcast_to(gaps, len(volume.hu)))
+    crossed = volume.from_own(lacking[:, None, None]).any(axis=(1, 2))  # a coronal gap crosses every axial slice
+    gaps = np.flatnonzero(np.broadcast_to(crossed, len(volume.hu)))
     info = info.flagged("missing_slices") if is_gap.any() else info
-    if lean_mm.any() or _fit(np.rint((known_mm - anchor_mm) / step_mm), known_mm, 1e-6) is None:
+    if lean_mm.any() or even_fit(np.rint((known_mm - anchor_mm) / step_mm), known_mm, 1e-6) is None:
         info = info.flagged("resampled")
     return replace(volume, info=replace(info, resampled=True, gaps=tuple(gaps.tolist())))
 
@@ -107,18 +70,13 @@ def _pick(hu: NDArray[np.int16], slices: NDArray[np.intp]) -> NDArray[np.int16]:
     return np.take_along_axis(hu, slices[None], 0)[0]
 
 
-def _fit(index: NDArray, places: NDArray[np.float64], tolerance: float = ROUNDING_STEPS) -> tuple[float, float] | None:
-    step, start = np.polyfit(index, places, 1)
-    return (start, step) if np.abs(start + step * index - places).max() <= tolerance * step else None
-
-
 def _lattice(known_mm: NDArray[np.float64]) -> tuple[NDArray[np.float64], float, float]:
     """The places, one place on the new grid, and its step: the finest step that is common, so that most slices stay."""
     steps_mm = np.diff(known_mm)
     common = np.argsort(steps_mm, kind="stable")[len(steps_mm) // 5]
     step_mm = steps_mm[np.abs(steps_mm / steps_mm[common] - 1) < ROUNDING_STEPS].mean()
     index = np.cumsum([0, *np.rint(steps_mm / step_mm).clip(1)])
-    if fit := _fit(index, known_mm):  # a regular series with slices missing: keep every slice's pixels as they are
+    if fit := even_fit(index, known_mm):  # a regular series with slices missing: keep every slice's pixels as they are
         return fit[0] + fit[1] * index, *fit
     return known_mm, known_mm[common], step_mm
 

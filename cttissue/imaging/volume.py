@@ -38,6 +38,8 @@ class ScanInfo:
     contrast_agent: bool | None = None
     series: str | None = None
     """The series that was read, in words."""
+    series_key: str | None = None
+    """What ``--series`` takes to read it again."""
     resampled: bool = False
     """The files had no regular grid, so labels fit only the scan as it was resampled."""
     gaps: tuple[int, ...] = ()

@@ -132,14 +132,14 @@ class PixelReader:
             )
         try:
             return _rescaled(self._decode(frame), frame.data)
-        except MemoryError:
+        except (MemoryError, KeyboardInterrupt, SystemExit):
             raise
-        except Exception:  # each decoder has errors of its own
+        except BaseException:  # each decoder has errors of its own, and a panic in Rust's is no Exception
             return None
 
     def _decode(self, frame: Frame) -> NDArray:
         header = frame.header
-        options = as_pixel_options(frame.data, number_of_frames=1)
+        options = as_pixel_options(frame.data, number_of_frames=1, pixel_keyword="PixelData")
         length = frame.size[0] * frame.size[1] * options["bits_allocated"] // 8
         encoded: bytes | memoryview
         if isinstance(header.file, Path) and not (header.syntax.is_compressed or header.syntax.is_deflated):
@@ -150,10 +150,10 @@ class PixelReader:
             if header is not self._header:
                 self._encoded, self._header = _encoded_frames(header, length), header
             encoded = self._encoded[frame.index]
-        plugin = _PLUGINS.get(header.syntax, "")
-        return get_decoder(header.syntax).as_array(
-            encoded, decoding_plugin=plugin, pixel_keyword="PixelData", **options
-        )[0]
+        # pydicom withholds 12-bit lossy JPEG from GDCM, which tells the process from the stream and decodes it well.
+        syntax = uid.JPEGLossless if header.syntax == uid.JPEGExtended12Bit else header.syntax
+        plugin = _PLUGINS.get(syntax, "")
+        return get_decoder(syntax).as_array(encoded, decoding_plugin=plugin, **options)[0]
 
 
 def _encoded_frames(header: Header, length: int) -> Sequence[bytes | memoryview]:

@@ -83,12 +83,12 @@ def _parse(file: File, stream: BinaryIO) -> Header:
         nonlocal pixels_at
         if int(tag) == _PIXEL_DATA:
             pixels_at = stream.tell()
-        return pixels_at is not None
+        return pixels_at is not None or not tag  # zeros, as a broken download leaves them
 
     data = read_partial(stream, at_pixels, force=True, specific_tags=_WANTED)
     implicit, little = data.original_encoding
     syntax = data.file_meta.get("TransferSyntaxUID") or _SYNTAX_OF_ENCODING[bool(implicit), bool(little)]
-    return Header(file, Dataset(data), syntax, pixels_at)
+    return Header(file, Dataset(data), uid.UID(str(syntax)), pixels_at)
 
 
 def raw(data: Dataset, keyword: str) -> bytes:

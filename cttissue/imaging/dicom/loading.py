@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cttissue.errors import InputError
 from cttissue.files import PathLike
@@ -13,14 +14,16 @@ from cttissue.imaging.building import load_slices
 from cttissue.imaging.dicom.facts import info_of
 from cttissue.imaging.dicom.frames import Frame, PixelReader, frames_of
 from cttissue.imaging.dicom.headers import quietly, raw, read_header
-from cttissue.imaging.dicom.series import Series, ranked, sort_into_series
+from cttissue.imaging.dicom.series import MIN_LENGTH_MM, Series, ranked, sort_into_series
 from cttissue.imaging.dicom.sources import File, files_of
 from cttissue.imaging.finding import FoundScan, located
 from cttissue.imaging.formats import is_image_file, refusing
+from cttissue.imaging.stored import damaged
 from cttissue.imaging.volume import Volume
 from cttissue.progress import Progress, part, silent
 
 _HEADER_SHARE = 0.3
+_SAME_REACH_MM = 10
 
 
 def list_series(scan: PathLike | FoundScan, *, progress: Progress = silent) -> list[Series]:
@@ -40,16 +43,39 @@ def read_dicom(path: Path, files: Sequence[Path] | None, wanted: str | int | Non
         return load_series(ranked(found, wanted)[0], part(progress, _HEADER_SHARE, 1))
 
 
+def further_series(scan: PathLike | FoundScan) -> list[str]:
+    """The keys of the series that reach beyond every better one."""
+    path, files = located(scan)
+    keys: list[str] = []
+    spans_mm: list[tuple[float, float]] = []
+    with refusing(path), opened_series(path, files) as found:
+        for series in ranked(found):
+            low, high = sorted(series.frames[end].origin[2] for end in (0, -1))
+            if high - low >= MIN_LENGTH_MM and not any(start < low and high < end for start, end in spans_mm):
+                keys += [series.key] if spans_mm else []
+            spans_mm.append((low - _SAME_REACH_MM, high + _SAME_REACH_MM))
+    return keys
+
+
 def load_series(series: Series, progress: Progress = silent) -> Volume:
     """Decode a series, while it is still open."""
     frames = series.frames
-    info = replace(info_of(frames[len(frames) // 2].data), series=str(series))
+    info = replace(info_of(frames[len(frames) // 2].data), series=str(series), series_key=series.key)
     if series.kind != "original":
         info = info.flagged("derived_series")
     if raw(frames[0].data, "LossyImageCompression") == b"01":
         info = info.flagged("lossy_compression")
     origins, shape = np.array([frame.origin for frame in frames]), (len(frames), *frames[0].size)
-    return load_slices(map(PixelReader().read, frames), shape, origins, frames[0].steps, info, progress)
+    return load_slices(_decoded(frames), shape, origins, frames[0].steps, info, progress)
+
+
+def _decoded(frames: Sequence[Frame]) -> Iterator[NDArray | None]:
+    reader = PixelReader()
+    for frame in frames:
+        pixels = reader.read(frame)
+        if pixels is None and "PerFrameFunctionalGroupsSequence" in frame.data:
+            raise damaged("some of its frames cannot be decoded")
+        yield pixels
 
 
 @contextmanager

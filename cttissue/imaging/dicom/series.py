@@ -51,7 +51,7 @@ class Series:
 
     def __str__(self) -> str:
         name = f'series {self.key} "{self.description}"' if self.description else f"series {self.key}"
-        return f"{name} ({self.problem or f'{self.kind} {self.plane}, {self.images} images'})"
+        return f"{name} ({self.problem or f'{self.kind} {self.plane}, {self.images} image' + 's' * (self.images > 1)})"
 
 
 def sort_into_series(frames: Sequence[Frame]) -> list[Series]:
@@ -65,9 +65,8 @@ def sort_into_series(frames: Sequence[Frame]) -> list[Series]:
         patient = patients.setdefault(_patient(frame), len(patients) + 1)
         series_uid = raw(data, "SeriesInstanceUID")  # some anonymisers give every file its own
         series = (int(number(data, "SeriesNumber") or 0), raw(data, "StudyDate"), series_uid * (lone[series_uid] > 1))
-        shape = (
-            () if problem else (_kind(frame), frame.size, _plane(frame.plane, planes), raw(data, "ConvolutionKernel"))
-        )
+        making = raw(data, "ConvolutionKernel"), bool(raw(data, "RescaleIntercept"))
+        shape = () if problem else (_kind(frame), frame.size, _plane(frame.plane, planes), making)
         groups[series, patient, problem or "", shape].append(frame)
 
     found = []
@@ -78,6 +77,10 @@ def sort_into_series(frames: Sequence[Frame]) -> list[Series]:
         for each in split_acquisitions(members):
             mixed = "several acquisitions that nothing in the headers tells apart" if each.mixed else None
             found.append(_measured(_described(str(series[0]), patient, each.frames, mixed)))
+    return _with_unique_keys(found)
+
+
+def _with_unique_keys(found: list[Series]) -> list[Series]:
     totals, seen = Counter(series.key for series in found if not series.problem), Counter[str]()
     for index, series in enumerate(found):
         if not series.problem and totals[series.key] > 1:
