@@ -5,8 +5,8 @@ from scipy import ndimage
 
 from cttissue.features.scan import Scan
 
-ENHANCED_HU = 75
-"""Blood is about 45 HU without contrast, and still about 90 in the excretory phase."""
+ENHANCED_HU = 80
+"""Without contrast a vessel reads 45 HU, or up to 75 in a noisy scan; it is still about 90 in the excretory phase."""
 OFFSETS_MM = (-20, -10, 0, 10, 20, 30, 40, 50, 60)
 """Several slices have a say, since opacified bowel may cross in front of the spine on one."""
 SLAB_MM = 15

@@ -25,9 +25,15 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def write_record(path: Path, record: dict[str, Any], label_files: list[Path]) -> None:
-    """Write a run's record, with the digests of the label files that it made."""
-    digests = {file.name: digest(file) for file in label_files}
+    """Write a run's record, with the digests of those label files that it made."""
+    digests = {file.name: digest(file) for file in label_files if file.exists()}
     path.write_text(json.dumps(record | {DIGESTS: digests}, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def remove_stale(path: Path, record: dict[str, Any]) -> None:
+    """Delete a file of the recorded run that the next does not write, since it would pass for the next one's."""
+    if not is_edited(path, record):
+        path.unlink(missing_ok=True)
 
 
 def is_edited(path: Path, record: dict[str, Any]) -> bool:

@@ -5,7 +5,6 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cttissue.classes import COMPOSITION
 from cttissue.errors import InputError
@@ -22,7 +21,7 @@ from cttissue.l3.result import L3Result
 from cttissue.learning.modelfile import Model, ModelSource, load_model
 from cttissue.progress import Progress, part, silent
 from cttissue.reports.dicom_seg import check_dicom_source, write_dicom_seg
-from cttissue.reports.edits import is_edited, read_record, write_record
+from cttissue.reports.edits import is_edited, read_record, remove_stale, write_record
 from cttissue.reports.overview import draw_overview
 from cttissue.reports.pictures import save_picture
 
@@ -76,10 +75,7 @@ def measure_l3(
     )
     if output is not None:
         progress(0.9, "Writing the results")
-        with whole_files(output) as scratch:
-            if dicom_seg and result.labels is not None:
-                write_dicom_seg(_whole(result, volume), scan, scratch / SEG, COMPOSITION, volume.info.series_key)
-            write_l3(result, volume, output, keep_labels=in_place)
+        write_l3(result, volume, output, keep_labels=in_place, dicom_source=scan if dicom_seg else None)
     return result
 
 
@@ -100,32 +96,43 @@ def read_for_level(
     return first
 
 
-def write_l3(result: L3Result, volume: Volume, folder: PathLike, *, keep_labels: bool = False) -> None:
-    """Write a result's files. ``keep_labels`` leaves the folder's label file, which is the user's, as it is."""
+def write_l3(
+    result: L3Result,
+    volume: Volume,
+    folder: PathLike,
+    *,
+    keep_labels: bool = False,
+    dicom_source: ScanSource | None = None,
+) -> None:
+    """Write a result's files, with a DICOM SEG if the volume's source is given.
+
+    ``keep_labels`` leaves the folder's label file, which is the user's, as it is.
+    """
+    folder = Path(folder)
     with whole_files(folder) as scratch, ThreadPoolExecutor() as pool:
         jobs = [pool.submit(lambda: save_picture(draw_overview(result, volume), scratch / OVERVIEW))]
-        if result.labels is not None and volume.info.resampled:
-            jobs.append(pool.submit(write_scan, volume, scratch / RESAMPLED))
-        if result.labels is not None and not keep_labels:
-            write_labels(_whole(result, volume), volume, scratch / LABELS, COMPOSITION)
-        write_record(scratch / RESULT, result.to_json(), list(scratch.glob(LABELS)))
+        if result.labels is not None:
+            labels = np.zeros(volume.hu.shape, np.uint8)
+            labels[result.slice] = result.labels
+            if volume.info.resampled:
+                jobs.append(pool.submit(write_scan, volume, scratch / RESAMPLED))
+            if dicom_source is not None:
+                write_dicom_seg(labels, dicom_source, scratch / SEG, COMPOSITION, volume.info.series_key)
+            if not keep_labels:
+                write_labels(labels, volume, scratch / LABELS, COMPOSITION)
+        write_record(scratch / RESULT, result.to_json(), [scratch / LABELS, scratch / SEG])
         for job in jobs:
             job.result()
-        if result.labels is None and not labels_edited(folder):
-            (Path(folder) / LABELS).unlink(missing_ok=True)  # An earlier run's would pass for this one's.
+        earlier = read_record(folder / RESULT)
+        remove_stale(folder / SEG, earlier)
+        if result.labels is None and not earlier.get("corrected"):
+            remove_stale(folder / LABELS, earlier)
 
 
 def labels_edited(folder: PathLike) -> bool:
     """Whether a folder's labels hold a user's work: changed since they were written, or written from corrections."""
     path, record = Path(folder) / LABELS, read_record(Path(folder) / RESULT)
     return is_edited(path, record) or (path.is_file() and bool(record.get("corrected")))
-
-
-def _whole(result: L3Result, volume: Volume) -> NDArray[np.uint8]:
-    assert result.labels is not None
-    labels = np.zeros(volume.hu.shape, np.uint8)
-    labels[result.slice] = result.labels
-    return labels
 
 
 def _check_folder(folder: Path, labels: PathLike | None) -> bool:

@@ -13,7 +13,7 @@ from cttissue import __version__
 from cttissue.classes import LabelClass
 from cttissue.errors import InputError
 from cttissue.features.scan import Scan
-from cttissue.files import PathLike, whole_file, whole_files
+from cttissue.files import PathLike, whole_files
 from cttissue.imaging.reading import ScanSource, read_scan
 from cttissue.imaging.volume import SCAN_FLAGS, Volume
 from cttissue.imaging.writing import SUFFIXES, check_image_output, write_labels, write_scan
@@ -21,7 +21,7 @@ from cttissue.learning.modelfile import ModelSource, load_model
 from cttissue.learning.segmenter import Segmenter
 from cttissue.progress import Progress, part, silent
 from cttissue.reports.dicom_seg import check_dicom_source, write_dicom_seg
-from cttissue.reports.edits import DIGESTS, is_edited, read_record, write_record
+from cttissue.reports.edits import DIGESTS, is_edited, read_record, remove_stale, write_record
 from cttissue.reports.pictures import number, save_picture
 from cttissue.reports.planes import draw_planes, draw_profile
 from cttissue.reports.tables import write_csv
@@ -93,15 +93,12 @@ def label_tissues(
     result = TissueResult(volume, labels, model.classes, model.identity)
     if output is not None:
         progress(0.92, "Writing the results")
-        with whole_file(_beside(Path(output), ".seg.dcm")) as path:
-            if dicom_seg:
-                write_dicom_seg(labels, scan, path, model.classes, volume.info.series_key)
-            write_tissues(result, output)
+        write_tissues(result, output, dicom_source=scan if dicom_seg else None)
     return result
 
 
-def write_tissues(result: TissueResult, output: PathLike) -> None:
-    """Write the labels to ``output``, and everything else under names that begin as it does."""
+def write_tissues(result: TissueResult, output: PathLike, *, dicom_source: ScanSource | None = None) -> None:
+    """Write the labels to ``output`` and the rest beside it, with a DICOM SEG if the volume's source is given."""
     output, volume, classes = Path(output), result.volume, result.classes
     with whole_files(output.parent) as scratch, ThreadPoolExecutor() as pool:
         path = scratch / output.name
@@ -109,6 +106,9 @@ def write_tissues(result: TissueResult, output: PathLike) -> None:
         jobs = [pool.submit(write_labels, result.labels, volume, file, classes) for file in label_files]
         if volume.info.resampled:
             jobs.append(pool.submit(write_scan, volume, _beside(path, "_resampled_scan.nii.gz")))
+        seg = _beside(path, ".seg.dcm")
+        if dicom_source is not None:
+            write_dicom_seg(result.labels, dicom_source, seg, classes, volume.info.series_key)
         write_csv(_beside(path, "_volumes.csv"), result.table)
         write_csv(_beside(path, "_profile.csv"), result.profile)
         save_picture(draw_planes(volume, result.labels, classes, result.table), _beside(path, "_overview.png"))
@@ -121,7 +121,8 @@ def write_tissues(result: TissueResult, output: PathLike) -> None:
             "version": __version__,
             "model": result.model,
         }
-        write_record(_beside(path, "_result.json"), {"tissues": result.table} | facts, label_files)
+        write_record(_beside(path, "_result.json"), {"tissues": result.table} | facts, [*label_files, seg])
+        remove_stale(output.with_name(seg.name), read_record(_beside(output, "_result.json")))
 
 
 def _beside(output: Path, ending: str) -> Path:
