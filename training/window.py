@@ -16,7 +16,8 @@ from cttissue.learning.cases import find_cases
 from cttissue.learning.modelfile import SHIPPED
 from cttissue.windows.classifier import NOT_CT
 from cttissue.windows.evaluation import cross_validate, score
-from cttissue.windows.labelled import main_panel, read_labelled
+from cttissue.windows.labelled import read_labelled
+from cttissue.windows.panels import find_panels
 from cttissue.windows.training import Example, fit_model, read_examples
 from cttissue.windows.variants import vary
 from training.window_not_ct import not_ct_pictures
@@ -41,7 +42,9 @@ def made_pictures(data: Path, random: np.random.Generator) -> Iterator[tuple[str
         for picture in renders(head, window, count, random):
             yield "rendered head", "head", vary(picture, random), window
     for kind, source, picture in not_ct_pictures(random):
-        yield kind, source, main_panel(vary(picture, random) if random.random() < 0.5 else picture), NOT_CT
+        picture = vary(picture, random) if random.random() < 0.5 else picture
+        boxes = find_panels(np.asarray(picture.convert("L")))
+        yield kind, source, picture.crop(boxes[random.integers(len(boxes))]), NOT_CT
 
 
 def gather(data: Path) -> list[Sourced]:

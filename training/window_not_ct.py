@@ -37,7 +37,7 @@ def _pictures(random: np.random.Generator) -> Iterator[tuple[str, Image.Image]]:
             swapped = Image.merge(part.mode, [part.getchannel(int(band)) for band in random.permutation(bands)])
             yield name, swapped if random.random() < 0.3 else part
     for kind in CHARTS:
-        for _ in range(6):
+        for _ in range(10):
             chart = _chart(kind, random)
             yield from ((kind, picture) for picture in (chart, chart, ImageOps.invert(chart)))
     for draw in (_page, _diagram, _clouds, _heap):
@@ -45,7 +45,7 @@ def _pictures(random: np.random.Generator) -> Iterator[tuple[str, Image.Image]]:
 
 
 def _chart(kind: str, random: np.random.Generator) -> Image.Image:
-    figure = Figure(figsize=random.uniform(3, 5, 2), dpi=80)
+    figure = Figure(figsize=random.uniform(3, 7, 2), dpi=80)
     axes = figure.add_subplot(title="Outcome by group", facecolor=random.choice(["white", "white", "0.9"]))
     count = random.integers(3, 12)
     table = random.normal(size=(count * 3, count)).cumsum(axis=0)

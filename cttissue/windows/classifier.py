@@ -12,7 +12,7 @@ from cttissue.learning.modelfile import ModelSource, load_model
 from cttissue.learning.svm import Svm
 from cttissue.windows.features import describe
 from cttissue.windows.panels import MIN_SIDE, Box, find_panels
-from cttissue.windows.pictures import as_picture
+from cttissue.windows.pictures import TooLargeError, as_picture
 from cttissue.windows.region import BINS, Clustering, SoftTissue, find_soft_tissue
 
 BONE, NOT_BONE, NOT_CT = "bone", "not_bone", "not_ct"
@@ -22,7 +22,10 @@ ANSWERS = (*WINDOWS, NOT_CT)
 
 SHARPNESS = 2.0
 """Turns margins into probabilities. Chosen so that confidence matches accuracy in cross-validation."""
+LEADS = {BONE: 0.4, NOT_CT: -0.1}
+"""Added to margins: bone is rarer than the other windows together, and a slice should seldom be turned away."""
 BLANK_CONTRAST = 0.03
+MAX_PANELS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,8 @@ class WindowClassifier:
         """The panels of a figure in reading order. An array is (rows from the top, columns[, channels])."""
         picture = as_picture(figure)
         boxes = find_panels(np.asarray(picture.convert("L")))
+        if len(boxes) > MAX_PANELS:
+            raise TooLargeError(f"The picture has {len(boxes)} panels, more than {MAX_PANELS}. Cut it into parts.")
         answers = [self.answer(picture.crop(box)) for box in boxes]
         if len(boxes) == 1 or all(window == NOT_CT for window, _ in answers):
             boxes, answers = [Box(0, 0, *picture.size)], [min(answers, key=lambda answer: answer[1])]
@@ -90,17 +95,18 @@ class WindowClassifier:
 
     def decide(self, statistics: dict[str, float]) -> tuple[str, float]:
         """The answer for a panel with these statistics."""
-        not_ct = _probabilities(self.gate, statistics)[NOT_CT]
+        not_ct = _probabilities(self.gate, statistics, LEADS)[NOT_CT]
         if not_ct > 0.5:
             return NOT_CT, not_ct
-        windows = _probabilities(self.windows, statistics)
+        windows = _probabilities(self.windows, statistics, {} if self.is_paper else LEADS)
         window = max(windows, key=windows.__getitem__)
         return window, windows[window] * (1 - not_ct)
 
 
-def _probabilities(svm: Svm, statistics: dict[str, float]) -> dict[str, float]:
+def _probabilities(svm: Svm, statistics: dict[str, float], leads: dict[str, float]) -> dict[str, float]:
     margins = svm.margins(np.array([[statistics[name] for name in svm.features]]))[0]
     names = svm.classes
+    margins += [leads.get(name, 0) for name in names]
     if len(names) == 1:
         names, margins = (*names, f"not_{names[0]}"), np.append(margins, -margins)
     odds = np.exp(SHARPNESS * (margins - margins.max()))

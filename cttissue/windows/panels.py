@@ -19,7 +19,7 @@ MARGIN = 0.25
 MIN_SIDE = 32
 MAX_ELONGATION = 4
 MIN_AREA = 0.08
-"""Beside the largest panel. Smaller things are arms, insets, keys or letters."""
+"""Beside the largest panel. Smaller things are insets, keys or letters."""
 _SAMPLES = 256
 _MAX_DEPTH = 12
 
@@ -73,6 +73,8 @@ def _split(grey: NDArray[np.uint8], box: Box, framed: bool, depth: int) -> list[
             found = [panel for piece in pieces for panel in _split(grey, piece, white, depth + 1)]
             largest = max((panel.area for panel in found), default=0)
             found = [panel for panel in found if panel.area >= MIN_AREA * largest]
+            if not white and lines is columns and _has_arms(found):
+                found = found[1:2]
             if white or len(found) > 1 or not framed:
                 return found
             return [box] if _is_picture(grey[box.slices], framed) else found
@@ -136,6 +138,14 @@ def _is_picture(grey: NDArray[np.uint8], framed: bool) -> bool:
     sample = _lines(_lines(grey).T)
     shaded = ((sample > BLACK) & (sample < WHITE)).mean()
     return bool(max(grey.shape) <= MAX_ELONGATION * min(grey.shape) and shaded > (0.03 if framed else 0.15))
+
+
+def _has_arms(boxes: list[Box]) -> bool:
+    """Whether these, from left to right, are a trunk between two arms."""
+    if len(boxes) != 3:
+        return False
+    left, trunk, right = boxes
+    return left.right <= trunk.left and trunk.right <= right.left and max(left.area, right.area) < 0.3 * trunk.area
 
 
 def _reading_order(boxes: list[Box]) -> list[Box]:

@@ -12,14 +12,12 @@ FORMATS = ("JPEG", "PNG", "GIF", "TIFF", "WEBP")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".tif", ".tiff", ".webp")
 MAX_PIXELS = 80_000_000
 """More than an A4 page at 900 dots an inch."""
+_TOO_MANY_PIXELS = f"The picture has more than {MAX_PIXELS // 10**6} million pixels. Save it at a smaller size."
 _AIR_HU = -500
 
 
 class TooLargeError(InputError):
-    """The picture has more than ``MAX_PIXELS`` pixels."""
-
-    def __init__(self) -> None:
-        super().__init__(f"The picture has more than {MAX_PIXELS // 10**6} million pixels. Save it at a smaller size.")
+    """The picture is past a limit."""
 
 
 def read_picture(path: Path) -> Image.Image:
@@ -27,14 +25,14 @@ def read_picture(path: Path) -> Image.Image:
     try:
         with path.open("rb") as file, Image.open(file, formats=FORMATS) as stored:
             if stored.width * stored.height > MAX_PIXELS:
-                raise TooLargeError
+                raise TooLargeError(_TOO_MANY_PIXELS)
             picture = _eight_bit(ImageOps.exif_transpose(stored))
             picture.info = {"frames": getattr(stored, "n_frames", 1)}
             return picture
     except InputError:
         raise
     except Image.DecompressionBombError as error:
-        raise TooLargeError from error
+        raise TooLargeError(_TOO_MANY_PIXELS) from error
     except Image.UnidentifiedImageError as error:
         raise InputError("The file is not a PNG, JPEG, TIFF, GIF or WebP picture. Save it as one.") from error
     except Exception as error:  # each of Pillow's decoders has errors of its own
@@ -50,7 +48,7 @@ def as_picture(pixels: NDArray | Image.Image) -> Image.Image:
     if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
         raise InputError(f"An array of shape {pixels.shape} is not a picture. Give one 2D figure, in grey or colour.")
     if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
-        raise TooLargeError
+        raise TooLargeError(_TOO_MANY_PIXELS)
     return _eight_bit(Image.fromarray(_to_bytes(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)))
 
 

@@ -24,7 +24,7 @@ from cttissue.windows.variants import vary
 VARIANTS = 12
 """Of each figure. There are fewer where that would make more than ``MAX_ROWS``, since fitting is quadratic in rows."""
 MAX_ROWS = 12_000
-COST = 3.0
+COST = 1.5
 CORRECTION_COST = 1000.0
 """A panel that the user has labelled must come out as they said, whatever the base model holds."""
 WINDOW_GAMMA, GATE_GAMMA = 0.5, 1.0
