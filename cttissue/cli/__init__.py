@@ -15,6 +15,7 @@ COMMANDS: tuple[str, ...] = (
     "demo",
     "tissues",
     "l3",
+    "window",
     "train",
     "evaluate",
     "batch",
