@@ -43,11 +43,6 @@ def whole(text: str) -> str:
     return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)
 
 
-def has_unit(text: str) -> bool:
-    """Whether a cell names its own unit."""
-    return not text[-1].isdigit()
-
-
 def read_date(text: str) -> tuple[str, str]:
     """A date as YYYY-MM-DD, read with the day first and with the month first. Often the two are the same."""
     text = whole(text)

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from cttissue.cohort.cells import has_unit, read_date, read_options, whole
+from cttissue.cohort.cells import read_date, read_options, whole
 from cttissue.cohort.sheet import Sheet, read_sheet
 from cttissue.errors import InputError
 from cttissue.imaging.finding import FoundScan
@@ -48,8 +48,9 @@ def match_patients(
         elif first != number:
             repeated.append(row)
 
-    bare = {n: row for n, row in matched.values() if not has_unit(sheet.rows[n].get("weight", "none"))}
-    if bare and not sheet.units["weight"] and _look_like_pounds(bare.values(), sheet):
+    weighed = [(sheet.rows[number]["weight"], row) for number, row in matched.values() if "weight_kg" in row]
+    unitless = [row for text, row in weighed if text[-1].isdigit() and not sheet.units["weight"]]
+    if unitless and _look_like_pounds(unitless, sheet):
         faults.append("The weights could be in kg or pounds. Put the unit in the heading, as in `Weight (kg)`.")
     if faults:
         raise InputError(f"Cannot use {table}:" + _listed(faults, "\n  "))
@@ -65,13 +66,12 @@ def match_patients(
             s.name for s in scans if s.name not in matched
         ],
         "These columns are not used:": sheet.unused,
-        "These weights have no unit, and are taken as kg:": []
-        if sheet.units.get("weight")
-        else [f"row {n}" for n in bare],
     }
     for remark, items in remarks.items():
         if items:
             notice(f"{table.name}: {remark}{_listed(items, ' ', ',')}")
+    if unitless:
+        notice(f"{table.name}: The weights have no unit, and are taken as kg.")
     return {name: options for name, (_, options) in matched.items()}
 
 
@@ -80,8 +80,7 @@ def _listed(items: Sequence[str], before: str, between: str = "") -> str:
     return between.join(before + item for item in [*items[:NAMED], *more])
 
 
-def _look_like_pounds(rows: Iterable[Options], sheet: Sheet) -> bool:
-    rows = list(rows)
+def _look_like_pounds(rows: Sequence[Options], sheet: Sheet) -> bool:
     bmis = [row["weight_kg"] / (row["height_cm"] / 100) ** 2 for row in rows if row.get("height_cm")]
     heights = [sheet.units.get("height", ""), *(cells.get("height", "") for cells in sheet.rows.values())]
     if any(re.search(r"in|ft|['’\"]", height) for height in heights):

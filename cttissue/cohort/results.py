@@ -49,7 +49,7 @@ def cohort_rows(ledger: Ledger) -> list[Row]:
 
 
 def doubtful_first(rows: list[Row]) -> list[Row]:
-    """Cases to review, the least confident first; then those with no result, the sound and the reviewed."""
+    """Cases to review, the least confident first; then those with no result, the sound, and the reviewed."""
 
     def rank(row: Row) -> tuple[int, float]:
         group = 0 if row["needs_review"] else 3 if row["review"] else 2 if row["status"] == "ok" else 1

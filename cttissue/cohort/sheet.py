@@ -17,7 +17,7 @@ MAX_ROWS, MAX_COLUMNS = 200_000, 2_000
 HEADER_WITHIN_ROWS = 30
 
 NAMES = {
-    "scan": {"scan", "path", "file", "filename", "filepath", "folder", "scanpath", "scanfile", "scanfolder"},
+    "scan": {"scan", "path", "file", "filename", "filepath", "folder", "scanid", "scanname"},
     "patient_id": {"patient", "id", "subject", "subjectid", "participantid", "mrn", "pid", "patientnumber"},
     "date": {"date", "studydate", "examdate", "scandate"},
     "accession": {"accession", "accessionnumber", "accessionno"},
@@ -25,7 +25,7 @@ NAMES = {
     "slice": {"slice", "l3slice", "sliceindex"},
     "sex": {"sex", "gender"},
     "age": {"age"},
-    "height": {"height", "ht", "size", "stature"},
+    "height": {"height", "ht", "patientsize", "stature"},
     "weight": {"weight", "wt"},
 }
 FILLER = {"patient", "s", "body", "at", "of", "ct", "scan"}
