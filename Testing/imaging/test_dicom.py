@@ -188,7 +188,9 @@ def test_one_file_means_its_series(tmp_path):
     assert_clean(read_scan(save(images(HU[:1]), tmp_path / "lone") / "0"), HU[:1])
 
 
-@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.JPEG2000Lossless, uid.JPEGLSLossless])
+@pytest.mark.parametrize(
+    "syntax", [uid.ExplicitVRLittleEndian, uid.JPEG2000Lossless, uid.JPEGLSLossless, uid.RLELossless]
+)
 @pytest.mark.parametrize("kept", [0.05, 0.9])
 def test_an_unreadable_slice_is_a_gap_unless_it_was_sent_again(tmp_path, syntax, kept):
     datasets = encoded(images(HU), syntax)

@@ -48,7 +48,8 @@ def read_image(path: Path, *, layers: bool = False) -> StoredImage:
     reader.SetFileName(str(path))
     try:
         reader.ReadImageInformation()
-        columns, rows, slices, *others = [*reader.GetSize(), 1, 1]
+        sizes: list[int] = [*reader.GetSize(), 1, 1]
+        columns, rows, slices, *others = sizes
         components = reader.GetNumberOfComponents()
         if np.prod(others) > 1 or (components > 1 and not layers):
             raise InputError("It holds several volumes or colour channels. Save the one CT as a file of its own.")

@@ -30,7 +30,7 @@ _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _MILLIMETRES = 2
 _SCANNER_SPACE = 1
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
-_READ_ERRORS: tuple[type[Exception], ...] = (EOFError, igzip.BadGzipFile, isal_zlib.error)
+_READ_ERRORS: Any = (EOFError, igzip.BadGzipFile, isal_zlib.error)
 
 
 def read_nifti(path: Path) -> StoredImage:
@@ -49,7 +49,8 @@ def read_nifti(path: Path) -> StoredImage:
     header = np.frombuffer(start, np.dtype(_FIELDS[size]).newbyteorder(order), 1)[0]
     if not 2 <= header["dim"][0] <= 7 or not 0 <= header["offset"] < 1 << 30:
         raise damaged("its header makes no sense")
-    columns, rows, slices, *others = [*header["dim"][1 : header["dim"][0] + 1].tolist(), 1]
+    sizes: list[int] = header["dim"][1 : header["dim"][0] + 1].tolist()
+    columns, rows, slices, *others = [*sizes, 1]
     if math.prod(others) != 1:
         raise InputError(f"It holds {math.prod(others)} volumes or channels. Save one of them as a file of its own.")
     if header["datatype"] not in _TYPES:

@@ -36,7 +36,7 @@ def read_tag(path: Path) -> StoredImage:
         )
     affine = np.eye(4)
     affine[:3, :3], affine[:3, 3] = np.column_stack([across, down, np.cross(across, down)]) * spacing, origin
-    fields = {}
+    fields: dict[str, str] = {}
     for value, name in CUSTOMARY_TAGS.items():
         fields |= {f"Segment{value}_Name": name, f"Segment{value}_LabelValue": str(value)}
     return StoredImage.of(np.fromfile(path, np.uint8, offset=len(text) + 1).reshape(shape), affine, fields)

@@ -23,7 +23,7 @@ _GROUPS = """
     FrameContentSequence CTImageFrameTypeSequence CTReconstructionSequence CTXRayDetailsSequence
 """
 _NOT_HU = {"MGML", "MG/ML", "Z_EFF", "ED", "EDW", "PCT", "OD"}  # the Rescale Types of PS3.3 C.11.1.1.2
-_END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\0\0\0\0"
+_END_OF_IMAGE = b"\xff\xd9"
 _PLUGINS = {
     **dict.fromkeys([*uid.JPEG2000TransferSyntaxes, uid.RLELossless], "pylibjpeg"),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
@@ -165,10 +165,11 @@ def _encoded_frames(header: Header, length: int) -> Sequence[bytes | memoryview]
         pixels = memoryview(whole)[header.pixels_at :]
     if not header.syntax.is_compressed:
         return [pixels[start : start + length] for start in range(0, len(pixels), length)]
-    if _END_OF_FRAGMENTS not in whole[-4096:]:  # decoders make a picture of half a stream without a word
-        raise EOFError
     count = len(header.data.get("PerFrameFunctionalGroupsSequence") or [None])
-    return [encapsulate([frame]) for frame in generate_frames(io.BytesIO(pixels), number_of_frames=count)]
+    frames = list(generate_frames(io.BytesIO(pixels), number_of_frames=count))
+    if header.syntax != uid.RLELossless and not all(_END_OF_IMAGE in frame[-256:] for frame in frames):
+        raise EOFError  # JPEG decoders make a picture of half a stream without a word
+    return [encapsulate([frame]) for frame in frames]
 
 
 def _rescaled(stored: NDArray, data: Dataset) -> NDArray:
