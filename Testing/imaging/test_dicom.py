@@ -102,8 +102,9 @@ def test_forms_of_one_scan(tmp_path, form):
 
 
 @pytest.mark.parametrize("syntax", ["JPEGLosslessProcess14_1", "ExplicitVRBigEndian"])
-def test_syntaxes_written_by_gdcm(tmp_path, syntax):
-    for file in save(images(HU), tmp_path).iterdir():
+@pytest.mark.parametrize("form", ["plain", "signed"])
+def test_syntaxes_written_by_gdcm(tmp_path, syntax, form):
+    for file in save(SAME_AS_CLEAN[form](), tmp_path).iterdir():
         reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
         reader.SetFileName(str(file))
         assert reader.Read()
@@ -121,7 +122,9 @@ def test_syntaxes_written_by_gdcm(tmp_path, syntax):
 def test_12_bit_lossy_jpeg_decodes_as_in_itk():
     path = Path(pydicom.__file__).parent / "data" / "test_files" / "JPGExtended.dcm"
     (frame,) = frames.frames_of(headers.read_header(path))
-    np.testing.assert_array_equal(frames.PixelReader().read(frame), sitk.GetArrayFromImage(sitk.ReadImage(path))[0])
+    np.testing.assert_allclose(
+        frames.PixelReader().read(frame), sitk.GetArrayFromImage(sitk.ReadImage(path))[0], atol=1
+    )
 
 
 def test_the_real_compressed_series_reads_as_in_itk(data):

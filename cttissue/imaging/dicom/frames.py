@@ -27,7 +27,6 @@ _END_OF_IMAGE = b"\xff\xd9"
 _PLUGINS = {
     **dict.fromkeys([*uid.JPEG2000TransferSyntaxes, uid.RLELossless], "pylibjpeg"),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
-    **dict.fromkeys(uid.JPEGTransferSyntaxes, "gdcm"),
 }
 
 
@@ -126,7 +125,9 @@ class PixelReader:
     def read(self, frame: Frame) -> NDArray | None:
         """The frame's values after its own rescale, or None if it cannot be decoded."""
         syntax = frame.header.syntax
-        if not syntax.is_transfer_syntax or (syntax.is_compressed and syntax not in _PLUGINS):
+        if not syntax.is_transfer_syntax or (
+            syntax.is_compressed and syntax not in (*_PLUGINS, *uid.JPEGTransferSyntaxes)
+        ):
             raise InputError(
                 f"Its images are encoded as {syntax.name}, which cannot be read. Export them uncompressed."
             )
@@ -150,10 +151,15 @@ class PixelReader:
             if header is not self._header:
                 self._encoded, self._header = _encoded_frames(header, length), header
             encoded = self._encoded[frame.index]
-        # pydicom withholds 12-bit lossy JPEG from GDCM, which tells the process from the stream and decodes it well.
-        syntax = uid.JPEGLossless if header.syntax == uid.JPEGExtended12Bit else header.syntax
-        plugin = _PLUGINS.get(syntax, "")
-        return get_decoder(syntax).as_array(encoded, decoding_plugin=plugin, **options)[0]
+        syntax = header.syntax
+        if syntax in uid.JPEGTransferSyntaxes:  # of pydicom's own plug-ins, one is GPL and one aborts on damage
+            from imagecodecs import jpeg_decode
+
+            pixels = jpeg_decode(encoded).reshape(frame.size)
+            encoded, syntax = pixels.astype(f"<u{options['bits_allocated'] // 8}").tobytes(), uid.ExplicitVRLittleEndian
+        elif syntax.is_compressed:
+            encoded = encapsulate([bytes(encoded)])
+        return get_decoder(syntax).as_array(encoded, decoding_plugin=_PLUGINS.get(syntax, ""), **options)[0]
 
 
 def _encoded_frames(header: Header, length: int) -> Sequence[bytes | memoryview]:
@@ -169,7 +175,7 @@ def _encoded_frames(header: Header, length: int) -> Sequence[bytes | memoryview]
     frames = list(generate_frames(io.BytesIO(pixels), number_of_frames=count))
     if header.syntax != uid.RLELossless and not all(_END_OF_IMAGE in frame[-256:] for frame in frames):
         raise EOFError  # JPEG decoders make a picture of half a stream without a word
-    return [encapsulate([frame]) for frame in frames]
+    return frames
 
 
 def _rescaled(stored: NDArray, data: Dataset) -> NDArray:
