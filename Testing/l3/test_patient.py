@@ -1,7 +1,10 @@
 import pytest
 
+from cttissue.features.scan import Scan
+from cttissue.imaging.phantom import torso_phantom
 from cttissue.imaging.volume import ScanInfo
-from cttissue.l3.patient import describe_patient
+from cttissue.l3.level import LEVELS, Spine
+from cttissue.l3.patient import CHILD_SIZE, describe_patient, relative_size
 
 DICOM = ScanInfo(sex="M", age_years=60, height_cm=180, weight_kg=81)
 
@@ -36,3 +39,13 @@ def test_an_implausible_value_is_unknown(name, value):
 )
 def test_a_child_is_told_by_age_else_by_size(age, size, child):
     assert describe_patient(ScanInfo(), ScanInfo(age_years=age), size).child is child
+
+
+@pytest.mark.parametrize(
+    ("size", "fat_mm", "by_trunk", "by_both"), [(1, 3, False, False), (0.7, 50, False, True), (0.6, 10, True, True)]
+)
+def test_a_small_trunk_or_a_short_spine_shows_a_child(size, fat_mm, by_trunk, by_both):
+    phantom = torso_phantom((12.0, 3.0, 3.0), size=size, fat_mm=fat_mm)
+    scan, k = Scan(phantom.volume), round(phantom.levels["L3"])
+    spine = Spine({name: phantom.levels[name] for name in LEVELS}, 1, False, None)
+    assert [relative_size(scan, found, k) < CHILD_SIZE for found in (None, spine)] == [by_trunk, by_both]

@@ -30,3 +30,5 @@ def run(options: argparse.Namespace) -> None:
     with progress_bar() as progress:
         result = evaluate(options.data, output=options.output, model=options.model, progress=progress, **extra)
     print(result)
+    if options.job != "window":
+        print("\nScores on patients that the model was trained on overstate its accuracy.")

@@ -15,7 +15,7 @@ from cttissue.l3.cutoffs import apply_cutoffs
 from cttissue.l3.flags import in_order, slice_flags
 from cttissue.l3.level import Spine, find_levels
 from cttissue.l3.measures import Measures, measure_slice, within_ranges
-from cttissue.l3.patient import describe_patient
+from cttissue.l3.patient import describe_patient, relative_size
 from cttissue.l3.result import L3Result
 from cttissue.learning.modelfile import ModelSource, load_model
 from cttissue.learning.segmenter import Segmenter
@@ -64,7 +64,7 @@ def analyse_l3(
     assert chosen
 
     given = ScanInfo(sex=sex, age_years=age_years, height_cm=height_cm, weight_kg=weight_kg)
-    patient = describe_patient(given, volume.info, min(scan.size, choice.stature(volume, spine)))
+    patient = describe_patient(given, volume.info, relative_size(scan, spine, chosen.slice))
     flags |= chosen.flags | ({"child"} if patient.child else set())
     flags |= {"implausible_patient_data"} if "implausible" in patient.sources.values() else set()
     at_l3 = chosen.level == "L3"

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from cttissue.errors import InputError
 from cttissue.imaging.volume import Volume
 from cttissue.l3.level import LEVELS, Spine
@@ -79,12 +77,6 @@ def given_slice(volume: Volume, spine: Spine | None, level: str, size: float, k:
     if vertebrae_off <= 1.5 or spine.confidence < LOW_CONFIDENCE:
         return unverified
     return Choice(k, dict(enumerate(LEVELS)).get(round(place)), None, unverified.flags)
-
-
-def stature(volume: Volume, spine: Spine | None) -> float:
-    """The length of the spine as a share of a short adult's; 1 where too little of it is seen."""
-    middles = sorted(spine.slices.values()) if spine else []
-    return float(np.diff(middles).mean() * volume.spacing_mm[0] / 32) if len(middles) > 2 else 1.0
 
 
 def _count_flags(spine: Spine) -> set[str]:

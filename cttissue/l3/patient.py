@@ -2,11 +2,18 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from cttissue.features.scan import Scan
+from cttissue.imaging.truncation import cut_pixels
 from cttissue.imaging.volume import ScanInfo
+from cttissue.l3.level import Spine
 
 ADULT_YEARS = 18
 CHILD_SIZE = 0.85
-"""A body smaller than this share of an adult's is taken for a child's where the age is unknown."""
+"""A body smaller than this share of a small adult's is taken for a child's where the age is unknown."""
+SMALL_TRUNK_MM, SMALL_VERTEBRA_MM = 240, 32
+"""A small adult's trunk, as the diameter of a disc of its area, and the distance between lumbar vertebrae."""
 
 ADULT_LIMITS = {"height_cm": (120, 230), "weight_kg": (25, 350)}
 CHILD_LIMITS = {"height_cm": (30, 210), "weight_kg": (0.5, 200)}
@@ -34,8 +41,19 @@ class Patient:
         return round(self.weight_kg / (self.height_cm / 100) ** 2, 3)
 
 
+def relative_size(scan: Scan, spine: Spine | None, k: int | None) -> float:
+    """The trunk on slice ``k``, or the lumbar spine if that is smaller, against a small adult's. At most 1."""
+    slice_mm, row_mm, column_mm = scan.volume.spacing_mm
+    sizes, middles = [1.0], sorted(spine.slices.values()) if spine else []
+    if len(middles) > 2:
+        sizes.append(np.diff(middles).mean() * slice_mm / SMALL_VERTEBRA_MM)
+    if k is not None and (body := scan.body_mask(k)).any() and not cut_pixels(body, (row_mm, column_mm)).size:
+        sizes.append(2 * np.sqrt(body.sum() * row_mm * column_mm / np.pi) / SMALL_TRUNK_MM)
+    return float(min(sizes))
+
+
 def describe_patient(given: ScanInfo, recorded: ScanInfo, size: float = 1.0) -> Patient:
-    """Prefer what the user has ``given`` to what is ``recorded`` in the files. ``size`` is 1 for an adult's body."""
+    """Prefer what the user has ``given`` to what is ``recorded`` in the files. ``size`` is ``relative_size``."""
     values, sources = {}, dict[str, str | None]()
     for name in "sex", "age_years", "height_cm", "weight_kg":
         option, header = getattr(given, name), getattr(recorded, name)

@@ -13,7 +13,7 @@ from cttissue.reports.pictures import AMBER, BONE_HU, GREY, WHITE, Page, box_aro
 
 WIDTH, HEIGHT = 1400, 700
 SPINE_WIDTH, TEXT_LEFT = 320, 1010
-SPINE_REACH_MM, SPINE_DEPTH_MM = 240, 100
+SPINE_REACH_MM, SPINE_DEPTH_MM = 240, np.array([-115, 85])
 MARGIN_MM = 20
 LINE = (80, 255, 120)
 
@@ -45,7 +45,7 @@ def _draw_spine(page: Page, result: L3Result, volume: Volume) -> None:
     slices = np.arange(top, max(top - 2 * reach, 0) - 1, -1)
     row, column = result.spine.centre[slices].T
     across = np.clip(np.rint(column)[:, None] + [-1, 0, 1], 0, columns - 1).astype(int)
-    front, back = np.clip(np.median(row) + np.array([-1, 1]) * SPINE_DEPTH_MM / row_mm, 0, rows).astype(int)
+    front, back = np.clip(np.median(row) + SPINE_DEPTH_MM / row_mm, 0, rows).astype(int)
     plane = volume.hu[slices[:, None], front:back, across].mean(axis=1)
     picture = slice_picture(plane, (slice_mm, row_mm), (SPINE_WIDTH - 10, HEIGHT - 20), window_hu=BONE_HU)
     left, first = page.place(picture, (SPINE_WIDTH // 2, HEIGHT // 2), "AP")
@@ -91,5 +91,5 @@ def _draw_text(page: Page, result: L3Result) -> None:
         for line in textwrap.wrap(FLAGS[flag], 40, initial_indent="▸ ", subsequent_indent="   "):
             page.text(TEXT_LEFT, y, line, 16, GREY if flag in ROUTINE else AMBER)
             y += 21
-    if not result.flags:
+    if result.slice is not None and not result.flags:
         page.text(TEXT_LEFT, y, "No flags", 16, LINE)
