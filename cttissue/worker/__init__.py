@@ -1,1 +1,1 @@
-"""The process that does the work for Slicer, and its protocol."""
+"""The process that runs the core for Slicer. ``scans``, ``figures`` and ``batches`` hold its operations."""
