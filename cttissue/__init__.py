@@ -19,6 +19,8 @@ _HOMES = {
     "evaluate_l3": "reports.evaluation",
     "evaluate_tissues": "reports.evaluation",
     "label_tissues": "reports.tissues",
+    "retrain": "learning.corrections",
+    "least_certain_slice": "learning.corrections",
     "run_batch": "cohort.batch",
     "list_cases": "cohort.review",
     "open_case": "cohort.review",
