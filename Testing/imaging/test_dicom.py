@@ -331,6 +331,14 @@ def test_facts(tmp_path):
     assert info_of_file(save(images(HU[:1], PatientAge="018M"), tmp_path / "infant") / "0").age_years == 1.5
 
 
+def test_scans_stripped_of_their_identifiers_stay_apart(tmp_path):
+    blank = dict.fromkeys(["PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID"], "")
+    save(images(HU, FrameOfReferenceUID="1.7", **blank) + images(OTHER[:9], **blank), tmp_path / "flat")
+    save(images(HU[:5], FrameOfReferenceUID=None, **blank), tmp_path / "a")
+    save(images(HU[:6], FrameOfReferenceUID=None, **blank), tmp_path / "b")
+    assert sorted(len(read_scan(scan).hu) for scan in find_scans(tmp_path)) == [5, 6, 9, 24]
+
+
 def test_find_scans(tmp_path):
     def study(number, **elements):
         return images(body(3, number), StudyInstanceUID=f"1.{number}", PatientID=f"00{number}", **elements)

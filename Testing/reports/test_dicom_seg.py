@@ -71,6 +71,17 @@ def test_each_frame_refers_to_the_image_at_its_place(tmp_path):
     } == {each.SOPInstanceUID: each.ImagePositionPatient for each in datasets}  # fmt: skip
 
 
+def test_the_real_series_whose_uids_were_blanked(tmp_path, data):
+    folder = data / "dicom" / "abdomen-compressed"
+    labels = (read_scan(folder).hu > 300).astype(np.uint8)
+    write_dicom_seg(labels, folder, tmp_path / "seg.dcm", COMPOSITION)
+    seg = pydicom.dcmread(tmp_path / "seg.dcm")
+    assert seg.pixel_array.sum() == labels.sum()
+    assert {each.ReferencedSOPInstanceUID for each in seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence} == {
+        pydicom.dcmread(file).file_meta.MediaStorageSOPInstanceUID for file in folder.iterdir()
+    }
+
+
 def test_a_scan_that_is_not_dicom_is_refused(tmp_path):
     with pytest.raises(InputError, match="not DICOM"):
         write_dicom_seg(HU > 0, tmp_path / "ct.nii.gz", tmp_path / "seg.dcm", COMPOSITION)

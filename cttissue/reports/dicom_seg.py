@@ -98,26 +98,28 @@ def write_dicom_seg(
 
 
 def _sources(frames: Sequence["Frame"], step_mm: float) -> list["Dataset"]:
-    """What a segmentation needs of each image's file, with what anonymisers remove put back as empty."""
-    from pydicom import Dataset, FileMetaDataset, dcmread
+    """What a segmentation needs of each image's file, with stand-ins for what anonymisers remove."""
+    from pydicom import dcmread
     from pydicom.uid import generate_uid
 
     from cttissue.imaging.dicom.sources import open_file
 
-    sources, frame_of_reference = [], generate_uid(None)
+    sources: list[Dataset] = []
+    fresh = {f"{key}UID": generate_uid(None) for key in ("StudyInstance", "SeriesInstance", "FrameOfReference")}
     for header in dict.fromkeys(frame.header for frame in frames):
         with open_file(header.file) as stream:
-            source = Dataset(dcmread(stream, stop_before_pixels=True, force=True, specific_tags=_COPIED.split()))
-        if not all(source.get(f"{key}UID") for key in ("SOPClass", "SOPInstance", "StudyInstance", "SeriesInstance")):
+            source = dcmread(stream, stop_before_pixels=True, force=True, specific_tags=_COPIED.split())
+        spare = fresh | {key: source.file_meta.get(f"MediaStorage{key}") for key in ("SOPClassUID", "SOPInstanceUID")}
+        for keyword, value in spare.items():
+            setattr(source, keyword, source.get(keyword) or value)
+        if not (source.SOPClassUID and source.SOPInstanceUID):
             raise InputError(
                 "Its images have lost their UIDs, so no DICOM SEG can refer to them. Use the NIfTI labels."
             )
         for keyword in _MAY_BE_EMPTY.split():
             source.setdefault(keyword, None)
         source.PatientSex = source.PatientSex if source.PatientSex in ("F", "M", "O") else None
-        source.FrameOfReferenceUID = source.get("FrameOfReferenceUID") or frame_of_reference
         source.SliceThickness = source.SpacingBetweenSlices = f"{step_mm:.6g}"
-        source.file_meta = FileMetaDataset()
         source.file_meta.TransferSyntaxUID = header.syntax
         sources.append(source)
     return sources

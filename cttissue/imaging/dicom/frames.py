@@ -155,7 +155,7 @@ class PixelReader:
         if syntax in uid.JPEGTransferSyntaxes:  # of pydicom's own plug-ins, one is GPL and one aborts on damage
             from imagecodecs import jpeg_decode
 
-            pixels = jpeg_decode(encoded).reshape(frame.size)
+            pixels = jpeg_decode(bytes(encoded)).reshape(frame.size)
             encoded, syntax = pixels.astype(f"<u{options['bits_allocated'] // 8}").tobytes(), uid.ExplicitVRLittleEndian
         elif syntax.is_compressed:
             encoded = encapsulate([bytes(encoded)])

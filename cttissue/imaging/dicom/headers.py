@@ -28,7 +28,8 @@ _KEYWORDS = """
     StudyInstanceUID SeriesInstanceUID SeriesNumber AcquisitionNumber InstanceNumber ImagePositionPatient
     ImageOrientationPatient TemporalPositionIdentifier SamplesPerPixel PhotometricInterpretation NumberOfFrames Rows
     Columns PixelSpacing BitsAllocated BitsStored PixelRepresentation PixelPaddingValue RescaleIntercept RescaleSlope
-    RescaleType LossyImageCompression SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
+    RescaleType FrameOfReferenceUID LossyImageCompression SharedFunctionalGroupsSequence
+    PerFrameFunctionalGroupsSequence
 """
 _tag = cache(Tag)
 _WANTED = [int(_tag(keyword)) for keyword in _KEYWORDS.split()]
@@ -96,6 +97,11 @@ def raw(data: Dataset, keyword: str) -> bytes:
     element = data.get_item(_tag(keyword), keep_deferred=True)
     value = element.value if element is not None else None
     return value.strip(b" \0") if isinstance(value, bytes) else b""
+
+
+def identity(data: Dataset, keyword: str) -> bytes:
+    """A series or study UID. Where an anonymiser blanked it, the frame of reference still tells scans apart."""
+    return raw(data, keyword) or raw(data, "FrameOfReferenceUID")
 
 
 def text(data: Dataset, keyword: str) -> str:

@@ -13,7 +13,7 @@ from cttissue.files import PathLike
 from cttissue.imaging.building import load_slices
 from cttissue.imaging.dicom.facts import info_of
 from cttissue.imaging.dicom.frames import Frame, PixelReader, frames_of
-from cttissue.imaging.dicom.headers import quietly, raw, read_header
+from cttissue.imaging.dicom.headers import identity, quietly, raw, read_header
 from cttissue.imaging.dicom.series import MIN_LENGTH_MM, Series, ranked, sort_into_series
 from cttissue.imaging.dicom.sources import File, files_of
 from cttissue.imaging.finding import FoundScan, located
@@ -87,8 +87,8 @@ def opened_series(path: Path, files: Sequence[Path] | None, progress: Progress =
         if not frames:
             raise _no_images(members, one)
         if named:
-            same = ("SeriesInstanceUID", "PatientID")
-            frames = [each for each in frames if all(raw(each.data, key) == raw(named[0].data, key) for key in same)]
+            series = identity(named[0].data, "SeriesInstanceUID")
+            frames = [frame for frame in frames if identity(frame.data, "SeriesInstanceUID") == series]
         yield sort_into_series(frames)
 
 
@@ -102,6 +102,8 @@ def _frames(files: Sequence[File], progress: Progress) -> list[Frame]:
 
 
 def _no_images(files: Sequence[File], one: Path | None) -> InputError:
+    if one and is_image_file(one):
+        return InputError("It is one image, not DICOM, so it has no series. Give a DICOM folder or zip.")
     if one:
         return InputError(
             "It is not a CT image: it is cut short, a DICOM report, or none of DICOM, NIfTI (.nii, .nii.gz), NRRD "

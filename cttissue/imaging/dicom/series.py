@@ -12,7 +12,7 @@ from cttissue.errors import InputError
 from cttissue.imaging.dicom.acquisitions import split_acquisitions
 from cttissue.imaging.dicom.facts import anonymous, info_of
 from cttissue.imaging.dicom.frames import Frame
-from cttissue.imaging.dicom.headers import number, raw, text
+from cttissue.imaging.dicom.headers import identity, number, raw, text
 
 MIN_LENGTH_MM = 50
 """Shorter stacks, such as bolus tracking, come last."""
@@ -56,14 +56,14 @@ class Series:
 
 def sort_into_series(frames: Sequence[Frame]) -> list[Series]:
     """Every stack among the images, in the order of the series numbers."""
-    lone = Counter(raw(frame.data, "SeriesInstanceUID") for frame in frames)
+    lone = Counter(identity(frame.data, "SeriesInstanceUID") for frame in frames)
     planes: dict[tuple[float, ...], tuple[float, ...]] = {}
     patients: dict[bytes, int] = {}
     groups: dict[tuple, list[Frame]] = defaultdict(list)
     for frame in frames:
         data, problem = frame.data, frame.problem
         patient = patients.setdefault(_patient(frame), len(patients) + 1)
-        series_uid = raw(data, "SeriesInstanceUID")  # some anonymisers give every file its own
+        series_uid = identity(data, "SeriesInstanceUID")  # some anonymisers give every file its own
         series = (int(number(data, "SeriesNumber") or 0), raw(data, "StudyDate"), series_uid * (lone[series_uid] > 1))
         making = raw(data, "ConvolutionKernel"), bool(raw(data, "RescaleIntercept"))
         shape = () if problem else (_kind(frame), frame.size, _plane(frame.plane, planes), making)
@@ -105,7 +105,7 @@ def ranked(found: Sequence[Series], wanted: str | int | None = None) -> list[Ser
     remedy = f"Give one study's folder, choose with --series ({listing}), or run `cttissue batch` for them all."
     if (count := len({series.patient for series in usable})) > 1:
         raise InputError(f"It holds scans of several patients ({count}), where one is expected. {remedy}")
-    studies = {raw(series.frames[0].data, "StudyInstanceUID") for series in usable}
+    studies = {identity(series.frames[0].data, "StudyInstanceUID") for series in usable}
     if len(studies) > 1 and (count := len({series.study_date for series in usable})) > 1:
         raise InputError(f"It holds several studies, from {count} dates, where one is expected. {remedy}")
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cttissue.errors import InputError
-from cttissue.imaging.dicom.headers import Header, day, looks_like_dicom, quietly, raw, read_header, text
+from cttissue.imaging.dicom.headers import Header, day, identity, looks_like_dicom, quietly, raw, read_header, text
 from cttissue.imaging.dicom.sources import files_of
 from cttissue.progress import Progress
 
@@ -23,7 +23,7 @@ class Study:
 
     uid: bytes = b""
     patient_id: str | None = None
-    date: str | None = field(default=None, compare=False)
+    date: str | None = None
     accession: str | None = field(default=None, compare=False)
 
 
@@ -64,11 +64,15 @@ def find_studies(
         homes[study, copies[content]].append(folder)
         copies[content] += 1
     paths = {key: Path(os.path.commonpath(each)) for key, each in homes.items()}
+    above = Counter(parent for path in paths.values() for parent in (path, *path.parents))
+    for key, path in paths.items():
+        if above[path] > 1:  # the folder holds other studies too, so it does not name this one
+            paths[key] = max(homes[key], key=lambda home: len(folders[home, key[0]]))
     sharing = Counter(paths.values())
     for (study, copy), path in paths.items():
         name = path.relative_to(root).as_posix()
         if sharing[path] > 1:
-            name += "#" + hashlib.sha256(repr((study.uid, study.patient_id, copy)).encode()).hexdigest()[:8]
+            name += "#" + hashlib.sha256(repr((study, copy)).encode()).hexdigest()[:8]
         yield name, path, tuple(studies[study, copy]), study
 
 
@@ -88,7 +92,7 @@ def _marks(start: bytes) -> tuple[bytes, ...]:
         while at >= 0:
             explicit = start[at + 4 : at + 6] in (b"LO", b"UI")
             length = int.from_bytes(start[at + 4 + 2 * explicit : at + 8], "little")
-            if length <= 256:
+            if length <= 256 and (length or tag == _MARKS[0]):
                 marks.append(start[at : at + 8 + length])
             at = start.find(tag, at + 4)
     return tuple(marks) if {mark[:4] for mark in marks} == set(_MARKS) else ()
@@ -98,7 +102,10 @@ def _study(header: Header) -> Study:
     data, studied = header.data, day(header.data, "StudyDate")
     date = studied.isoformat() if studied else None
     return Study(
-        raw(data, "StudyInstanceUID"), text(data, "PatientID") or None, date, text(data, "AccessionNumber") or None
+        identity(data, "StudyInstanceUID") or os.fsencode(str(header.file.parent)),
+        text(data, "PatientID") or None,
+        date,
+        text(data, "AccessionNumber") or None,
     )
 
 
