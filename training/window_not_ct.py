@@ -45,13 +45,13 @@ def _pictures(random: np.random.Generator) -> Iterator[tuple[str, Image.Image]]:
 
 
 def _chart(kind: str, random: np.random.Generator) -> Image.Image:
-    figure = Figure(figsize=random.uniform(3, 7, 2), dpi=80)
+    figure = Figure(figsize=tuple(random.uniform(3, 7, 2)), dpi=80)
     axes = figure.add_subplot(title="Outcome by group", facecolor=random.choice(["white", "white", "0.9"]))
     count = random.integers(3, 12)
     table = random.normal(size=(count * 3, count)).cumsum(axis=0)
-    arguments = {
+    arguments: dict[str, tuple] = {
         "bar": (range(count), abs(table[-1])),
-        "scatter": random.normal(size=(2, count * 20)),
+        "scatter": tuple(random.normal(size=(2, count * 20))),
         "hist": (table.ravel(), count * 3),
         "pie": (abs(table[-1]),),
     }

@@ -27,7 +27,7 @@ def renders(volume: Volume, window: str, count: int, random: np.random.Generator
     for _ in range(8 * count):
         axis = random.choice(3, p=[0.7, 0.15, 0.15]) if volume.spacing_mm[0] <= 3.3 else 0
         index = int(random.uniform(*((0.03, 0.92) if axis == 0 else (0.4, 0.65))) * volume.hu.shape[axis])
-        hu = volume.hu.take(index, axis)[:: -1 if axis else 1]
+        hu = np.moveaxis(volume.hu, axis, 0)[index, :: -1 if axis else 1]
         rows, columns = (np.flatnonzero((hu > -300).mean(axis=along) > 0.1) for along in (1, 0))
         if min(len(rows), len(columns)) < 40:
             continue

@@ -48,7 +48,7 @@ class Svm:
         for index, name in enumerate(classes):
             fitted = SVC(gamma=1).fit(rows.values / widths, rows.labels == name, sample_weight=rows.costs)
             weights[fitted.support_, index], offsets[index] = fitted.dual_coef_[0], fitted.intercept_[0]
-        kept = weights.any(axis=1)
+        kept = np.flatnonzero(weights.any(axis=1))
         return cls(tuple(features), tuple(classes), widths.astype(np.float32), rows[kept], weights[kept], offsets)
 
     def margins(self, values: NDArray) -> NDArray[np.float32]:

@@ -127,13 +127,14 @@ def cross_validate(
     examples: Sequence[Example], groups: Sequence[str], gate: Svm | None = None, progress: Progress = silent
 ) -> list[tuple[str, float]]:
     """The answer and confidence for each example from a model that saw nothing of its group."""
-    folds = np.unique(groups, return_inverse=True)[1] % FOLDS
-    answers = {}
-    for fold in np.unique(folds):
+    folds = {group: index % FOLDS for index, group in enumerate(sorted(set(groups)))}
+    answers: dict[int, tuple[str, float]] = {}
+    for fold in sorted(set(folds.values())):
         progress(fold / FOLDS, "Cross-validating")
-        others = [examples[index] for index in np.flatnonzero(folds != fold)]
+        hidden = {index for index, group in enumerate(groups) if folds[group] == fold}
+        others = [example for index, example in enumerate(examples) if index not in hidden]
         classifier = WindowClassifier(fit_model(others, gate))
-        answers |= {index: classifier.decide(examples[index].statistics[0]) for index in np.flatnonzero(folds == fold)}
+        answers |= {index: classifier.decide(examples[index].statistics[0]) for index in hidden}
     return [answers[index] for index in sorted(answers)]
 
 

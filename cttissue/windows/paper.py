@@ -50,12 +50,13 @@ def require_both_kinds(figures: Sequence[LabelledFigure], least: int) -> NDArray
 
 
 def tune(values: NDArray, bone: NDArray[np.bool_]) -> tuple[float, float]:
-    """The cost and gamma that do best in 5-fold cross-validation."""
+    """The cost and gamma with the best mean of sensitivity and specificity in 5-fold cross-validation."""
     from sklearn.model_selection import GridSearchCV, StratifiedKFold
     from sklearn.svm import SVC
 
     grid = {"C": COSTS, "gamma": GAMMAS / max(values.var(axis=0).sum(), 1e-9)}
-    search = GridSearchCV(SVC(), grid, cv=StratifiedKFold(FOLDS, shuffle=True, random_state=0), refit=False)
+    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0)
+    search = GridSearchCV(SVC(), grid, scoring="balanced_accuracy", cv=folds, refit=False)
     best = search.fit(values, bone).best_params_
     return float(best["C"]), float(best["gamma"])
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 from scipy import ndimage
 
 from cttissue.windows.pictures import resized
@@ -14,7 +14,8 @@ from cttissue.windows.pictures import resized
 Clustering = Literal["k-means", "thresholds"]
 
 SIDE = 256
-CLIPPED_PERCENT = 1
+CLIPPED_PERCENT = (1, 0.1)
+"""At black and at white. Bone can be less than 1% of a slice."""
 SMALL_SHARE = 0.001
 """Dark or bright islands below this share of the panel count as soft tissue."""
 MEDIAN_SIDE = 3
@@ -39,9 +40,7 @@ class SoftTissue:
 
 def find_soft_tissue(panel: Image.Image, clustering: Clustering = "k-means") -> SoftTissue:
     """Normalise, cluster, clean up, and take the histogram of the largest soft-tissue region."""
-    raw = np.asarray(resized(panel.convert("L"), SIDE))
-    black, white = np.percentile(raw, [CLIPPED_PERCENT, 100 - CLIPPED_PERCENT])
-    grey = np.rint((_LEVELS - black) * 255 / max(white - black, 1)).clip(0, 255).astype(np.uint8)[raw]
+    grey = np.asarray(resized(ImageOps.autocontrast(panel.convert("L"), CLIPPED_PERCENT), SIDE))
     counts = np.bincount(grey.ravel(), minlength=256)
     limits = k_means(counts) if clustering == "k-means" else multilevel_thresholds(counts)
     clusters = np.searchsorted(limits, _LEVELS).astype(np.uint8)[grey]

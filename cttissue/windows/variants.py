@@ -16,7 +16,9 @@ def vary(panel: Image.Image, random: np.random.Generator) -> Image.Image:
     if random.random() < 0.2:
         panel = panel.rotate(random.uniform(-15, 15), Image.Resampling.BILINEAR)
     if random.random() < 0.3:
-        panel = panel.filter(random.choice([ImageFilter.GaussianBlur(0.8), ImageFilter.UnsharpMask(1.5, 70, 0)]))
+        panel = panel.filter(
+            ImageFilter.UnsharpMask(1.5, 70, 0) if random.integers(2) else ImageFilter.GaussianBlur(0.8)
+        )
 
     black, white = (random.uniform(0, 35), random.uniform(195, 255)) if random.random() < 0.3 else (0, 255)
     curve = (np.arange(256) / 255) ** np.exp(random.normal(0, 0.15))

@@ -1,12 +1,26 @@
-"""Multi-panel figures assembled from single ones, with the true box of each panel, to score the splitting."""
+"""Time `cttissue window` in fresh processes, and score the splitting on montages of single figures.
 
+python benchmarks/window.py [--figures ../shared/data/figures/check] [--count 1000] [--montages 200]
+"""
+
+import argparse
 import io
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
 from collections.abc import Sequence
+from itertools import cycle, islice
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from cttissue.windows.panels import Box
+from cttissue.reports.windows import find_figures
+from cttissue.threads import thread_count
+from cttissue.windows.panels import Box, find_panels
+from cttissue.windows.pictures import read_picture
 
 
 def montage(figures: Sequence[Image.Image], gutter: str, random: np.random.Generator) -> tuple[Image.Image, list[Box]]:
@@ -51,3 +65,45 @@ def split_rightly(found: Sequence[Box], truth: Sequence[Box]) -> bool:
         return bool(shared > 0.5 * (one.area + other.area - shared))
 
     return len(found) == len(truth) and all(any(matches(box, true) for box in found) for true in truth)
+
+
+def seconds(figures: Path, table: Path) -> float:
+    """The time of the whole command."""
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "cttissue", "window", figures, "-o", table], check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def panels_of(picture: Image.Image) -> list[Box]:
+    """Split a picture."""
+    return find_panels(np.asarray(picture.convert("L")))
+
+
+def main() -> None:
+    """Print the figures."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--figures", default="../shared/data/figures/check", help="a folder of single figures")
+    parser.add_argument("--count", type=int, default=1000, help="files in the timed folder, copied from those")
+    parser.add_argument("--montages", type=int, default=200, help="for each colour of gutter")
+    options = parser.parse_args()
+    paths = find_figures([options.figures])
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, table = Path(scratch), Path(scratch, "windows.csv")
+        for number, path in enumerate(islice(cycle(paths), options.count)):
+            shutil.copyfile(path, folder / f"{number}{path.suffix}")
+        print(f"One figure, with start-up: {np.median([seconds(paths[0], table) for _ in range(3)]):.2f} s")
+        rate = options.count / seconds(folder, table)
+        print(f"{options.count} figures on {thread_count()} threads: {rate:.0f} a second")
+
+    pictures = [read_picture(path) for path in paths]
+    print(f"Single figures left whole: {sum(len(panels_of(each)) == 1 for each in pictures)} of {len(pictures)}")
+    random = np.random.default_rng(0)
+    for gutter in ("white", "black"):
+        made = (montage(pictures, gutter, random) for _ in range(options.montages))
+        right = sum(split_rightly(panels_of(picture), truth) for picture, truth in made)
+        print(f"Montages with {gutter} gutters split rightly: {right} of {options.montages}")
+
+
+if __name__ == "__main__":
+    main()
