@@ -59,6 +59,11 @@ def test_the_demo_labels_the_phantom(demo, phantom):
     assert {"demo.png", "tissues_profile.csv", "tissues_profile.png"} <= {path.name for path in demo.iterdir()}
 
 
+def test_the_demo_tells_the_windows_of_its_figure(demo):
+    with (demo / "windows.csv").open(encoding="utf-8-sig") as file:
+        assert [row["window"] for row in csv.DictReader(file)] == ["soft_tissue", "bone", "lung"]
+
+
 def test_the_demo_finds_and_measures_l3(demo, phantom):
     result, labels = result_in(demo / "l3"), voxels(demo / "l3" / "labels.nii.gz")
     k = result["slice"]
