@@ -16,6 +16,11 @@ FILTERS = [feature for family in (smoothing, derivatives, local, neighbours, pos
 
 def features_named(names: Iterable[str], others: Iterable[Feature] = ()) -> list[Feature]:
     """Look names up among the filters and ``others``, such as a network's."""
+    names = list(names)
+    if any(name.startswith("paper.") for name in names):
+        from cttissue.features import paper
+
+        others = [*paper.FEATURES, *others]
     known = {feature.name: feature for feature in (*FILTERS, *others)}
     try:
         return [known[name] for name in names]
