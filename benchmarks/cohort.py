@@ -1,6 +1,6 @@
 """The speed and memory of ``cttissue batch`` on 512×512×150 phantoms, half as DICOM and half as ``.nii.gz``.
 
-Run it on a quiet machine: ``python -m benchmarks.cohort``. ``--scans 20 200`` adds a large cohort, and takes minutes.
+Run it on a quiet machine: ``python benchmarks/cohort.py``. ``--scans 20 200`` adds a large cohort, and takes minutes.
 The scans are hard links to two originals, so they come from the file cache and not from a disk.
 """
 

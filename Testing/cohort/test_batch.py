@@ -48,7 +48,8 @@ def test_a_scan_is_redone_only_when_its_input_options_or_model_change(cohort, ph
 
     write_scan(phantom.volume, scans / "broken.nii.gz")
     (scans / "chest.nrrd").rename(scans / "0.nrrd")
-    assert run_batch(scans, output).worked_on == 2
+    with pytest.warns(UserWarning, match="chest.nrrd, are no longer"):
+        assert run_batch(scans, output).worked_on == 2
     rows = read_results(output)
     assert rows["broken.nii.gz"]["status"] == "ok" and rows[STUDY] == before[STUDY]
     assert "chest.nrrd" not in rows and rows["0.nrrd"]["code"] == "S00005"
@@ -108,12 +109,12 @@ def test_a_full_disk_stops_the_run_and_the_same_command_finishes_it(cohort, monk
 
 def test_a_table_that_excel_holds_loses_nothing(cohort, monkeypatch):
     scans, output = cohort
-    (scans / "chest.nrrd").unlink()
+    (scans / "new.mha").touch()
     with monkeypatch.context() as patch, pytest.warns(UserWarning, match="results-new.csv"):
         refuse_to_replace(patch, "results.csv", errno.EACCES)
         run_batch(scans, output)
     newer = read_results(output, "results-new.csv")
-    assert (len(read_results(output)), len(newer)) == (4, 3)
+    assert (len(read_results(output)), len(newer)) == (4, 5)
     run_batch(scans, output)
     assert read_results(output) == newer and not (output / "results-new.csv").exists()
 

@@ -112,7 +112,7 @@ def test_sorting_is_by_number_with_the_unknown_last(page, rows):
 def test_the_list_and_the_plots_follow_the_filters(page, rows):
     Select(find(page, "#flag")).select_by_value("low_confidence")
     low, median, high = np.percentile([row["muscle_area_cm2"] for row in rows if row["needs_review"]], [25, 50, 75])
-    assert f"n = 50, median {median:.1f} (IQR {low:.1f} to {high:.1f})" in find(page, "figcaption").text
+    assert f"n = 50, median {median:.1f}\nIQR {low:.1f} to {high:.1f}" in find(page, "figcaption").text
     bars = page.execute_script(
         "return [...document.querySelector('svg').querySelectorAll('title')].map(t => t.textContent)"
     )

@@ -71,6 +71,7 @@ def test_corrections_and_acceptance_outlast_a_new_model_and_feed_the_evaluation(
     corrected = np.where(case.labels == 3, 0, case.labels)
     row = save_review(output, FILE, labels=corrected)
     assert (row["corrected"], row["slice_chosen"], row["vat_area_cm2"]) == (True, False, 0)
+    assert row["confidence"] == case.row["confidence"]  # mending labels settles no doubt about the level
     row = save_review(output, STUDY, slice=case.slice, labels=case.labels, verdict="accepted")
     assert not row["corrected"] and row["confidence"] == case.row["confidence"]
     assert run_batch(scans, output).worked_on == 0

@@ -79,6 +79,11 @@ def run_batch(
         if not (copy := model_file(output, digests[each.job])).exists():
             each.save(copy)
     with open_ledger(output, create=True) as ledger:
+        if gone := sorted({entry["scan"] for entry, _ in ledger.entries()} - {scan.name for scan in scans}):
+            notice(
+                f"{len(gone)} scans of the last run, such as {gone[0]}, are no longer in {folder}. They leave the "
+                "table; their results and reviews are kept, and return if the scans do."
+            )
         tasks = ledger.enrol(scans, [{"level": level} | given.get(scan.name, {}) for scan in scans], digests)
         waiting = _out_of_date(ledger, tasks)
         if scheduler and waiting:

@@ -3,7 +3,7 @@
 import errno
 import shutil
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
@@ -25,11 +25,12 @@ from cttissue.l3.level import Spine
 from cttissue.l3.result import L3Result, table_row
 from cttissue.learning.modelfile import Model, load_model
 from cttissue.reports.edits import is_edited, read_record
-from cttissue.reports.l3 import LABELS, OVERVIEW, RESAMPLED, read_for_level, write_l3
+from cttissue.reports.l3 import OVERVIEW, RESAMPLED, read_for_level, write_l3
 from cttissue.reports.tissues import label_tissues, write_tissues
 from cttissue.tissues.measures import tissue_table
 
 PATIENT = "sex", "age_years", "height_cm", "weight_kg"
+OTHER_FILES = {"l3": (OVERVIEW, RESAMPLED), "tissues": ("tissues_*.csv", "tissues_*.png", "tissues_resampled_scan.*")}
 PICTURE_QUALITY = 85
 
 # A batch's copy of a model is named by its digest, so it never changes.
@@ -110,16 +111,18 @@ class Case:
             result = analyse(slice=decisions.slice)
         labels = decisions.labels_on(decisions.slice, scan.volume.hu.shape[1:])
         if labels is not None and not np.array_equal(labels, result.labels):  # type: ignore[arg-type]
-            result = analyse(slice=decisions.slice, labels=labels)
+            # Given as a volume, not with a slice, labels on the slice that was found keep its confidence and flags.
+            whole = np.zeros(scan.volume.hu.shape, np.uint8)
+            whole[decisions.slice] = labels
+            result = analyse(labels=whole)
         return result
 
     def save_l3(self, result: L3Result) -> None:
         """Write the result's files, and record its row."""
         # Free text and dates can identify a patient, so they go into results.csv alone.
         anonymous = replace(result, info=replace(result.info, series=None, study_date=None))
-        keep = self.edited_file("l3") is not None
-        with self._replacing("l3", [OVERVIEW, RESAMPLED, *([] if keep else [LABELS])]) as scratch:
-            write_l3(anonymous, self.scan.volume, scratch, keep_labels=keep)
+        with self._replacing("l3") as scratch:
+            write_l3(anonymous, self.scan.volume, scratch, keep_labels=self.edited_file("l3") is not None)
             with Image.open(scratch / OVERVIEW) as overview, whole_file(self._picture) as picture:
                 overview.convert("RGB").save(picture, quality=PICTURE_QUALITY)
         chosen = result.automatic is not None and result.automatic.slice != result.slice
@@ -135,7 +138,7 @@ class Case:
         else:
             given = {name: self.record["l3"]["row"].get(name) for name in ("sex", "age_years")}
             result = label_tissues(replace(volume, info=replace(volume.info, series=None)), model=model, **given)
-            with self._replacing("tissues", LABEL_FILES["tissues"]) as scratch:
+            with self._replacing("tissues") as scratch:
                 write_tissues(result, scratch / LABEL_FILES["tissues"][0])
             table = result.table
         self.record["tissues_seen"] = {"pixels": self._pixels()}
@@ -144,10 +147,7 @@ class Case:
 
     def save_fault(self, step: str, error: Exception, *, passing: bool) -> None:
         """Record why a step gave no result, and remove an earlier one that would pass for it."""
-        edited = self.edited_file(step)
-        names = [*([] if edited else LABEL_FILES[step]), RESULT_FILES[step], *[OVERVIEW] * (step == "l3")]
-        for name in names:
-            (self.task.folder / name).unlink(missing_ok=True)
+        self._remove_ours(step)
         if not isinstance(error, InputError):
             self.record[step] = failure(f"Unexpected {type(error).__name__}: {error}")
         elif passing:
@@ -178,9 +178,16 @@ class Case:
                 f"Restore it, or delete {self.task.folder} and run the batch again."
             )
 
+    def _remove_ours(self, step: str) -> None:
+        """Remove a step's files, the labels first, unless a user has edited those."""
+        labels = () if self.edited_file(step) else LABEL_FILES[step]
+        for pattern in (*labels, RESULT_FILES[step], *OTHER_FILES[step]):
+            for file in self.task.folder.glob(pattern):
+                file.unlink()
+
     @contextmanager
-    def _replacing(self, step: str, old: Sequence[str]) -> Iterator[Path]:
-        """Give a scratch folder for a step's files, which then replace the ``old`` ones.
+    def _replacing(self, step: str) -> Iterator[Path]:
+        """Give a scratch folder for a step's files, which then replace its old ones.
 
         The result file, which vouches for the labels, moves while there are none. So wherever a kill falls, our own
         labels never look edited.
@@ -190,6 +197,5 @@ class Case:
             shutil.rmtree(abandoned, ignore_errors=True)
         with whole_files(folder) as scratch:
             yield scratch
-            for name in old:
-                (folder / name).unlink(missing_ok=True)
+            self._remove_ours(step)
             (scratch / RESULT_FILES[step]).replace(folder / RESULT_FILES[step])

@@ -83,13 +83,13 @@ def methods_paragraph(rows: Sequence[Row]) -> str:
         f"Body composition was measured with CTTissue {seen('version')} (model {seen('model')}) on one axial CT slice "
         f"of each scan (vertebral level: {seen('level')}).",
         "A neural network located the middle of the vertebra, and a second network followed by a decision forest "
-        f"labelled {ranges}.",
+        f"labelled these tissues, each within its range: {ranges}.",
         "The skeletal muscle index is muscle area divided by height squared, and muscle attenuation is the mean of the "
         "muscle pixels.",
         f"Of {len(rows)} scans, {len(measured)} were measured{f' (left out: {causes})' * bool(causes)}; "
         f"{count('enhanced', True)} of these were judged contrast-enhanced.",
         *acquisition,
-        f"On review, the slice was set by hand in {count('slice_chosen', True)}, the labels were corrected in "
+        f"On review, the slice was set by hand in {count('slice_chosen', True)} scans, the labels were corrected in "
         f"{count('corrected', True)}, and {count('review', 'accepted')} were marked as accepted; "
         f"{count('needs_review', True)} with an automatic quality flag had no verdict.",
     ])  # fmt: skip

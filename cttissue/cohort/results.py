@@ -49,11 +49,13 @@ def cohort_rows(ledger: Ledger) -> list[Row]:
 
 
 def doubtful_first(rows: list[Row]) -> list[Row]:
-    """Cases to review, the least confident first; then those with no result, the sound, and the reviewed."""
+    """Doubtful numbers, the least confident first; then the cases with none, the sound ones and the reviewed ones."""
 
-    def rank(row: Row) -> tuple[int, float]:
-        group = 0 if row["needs_review"] else 3 if row["review"] else 2 if row["status"] == "ok" else 1
-        return group, 1 if row.get("confidence") is None else row["confidence"]
+    def rank(row: Row) -> tuple[bool, bool, bool, float]:
+        confidence = 1 if row.get("confidence") is None else row["confidence"]
+        # Among cases to review the measured ones lead, as their numbers would enter the study. Elsewhere they follow.
+        later = (row["status"] == "ok") != row["needs_review"]
+        return bool(row["review"]), not row["needs_review"], later, confidence
 
     return sorted(rows, key=rank)
 
@@ -66,7 +68,7 @@ def write_results(ledger: Ledger, notice: Notice) -> list[Row]:
     except InputError:
         write_csv(ledger.output / WHILE_LOCKED, rows, FIRST_COLUMNS)
         notice(
-            f"{RESULTS} is held by another program and is out of date. The new table is {ledger.output / WHILE_LOCKED}. "
+            f"{RESULTS} is held by another program and is out of date. The new table is {WHILE_LOCKED} beside it. "
             f"Close {RESULTS}, and the next run or review step will renew it."
         )
     else:

@@ -2,6 +2,7 @@
 // Only one page of cases is ever in the document, which keeps a cohort of thousands quick.
 const PAGE_SIZE = 50;
 const byId = (id) => document.getElementById(id);
+const inWords = (key) => key.replaceAll("_", " ");
 const { cases, flags } = JSON.parse(byId("cohort").textContent);
 const MEASURES = [
   ["muscle_area_cm2", "Muscle, cm²"], ["smi_cm2_m2", "SMI, cm²/m²"], ["muscle_mean_hu", "Muscle, HU"],
@@ -40,7 +41,7 @@ function quantile(sorted, share) {
 function histogram([name, title]) {
   const values = view.cases.map((item) => item[name]).filter((value) => value !== null).sort((a, b) => a - b);
   const [low, median, high] = [0.25, 0.5, 0.75].map((share) => quantile(values, share).toFixed(1));
-  const caption = values.length ? `n = ${values.length}, median ${median} (IQR ${low} to ${high})` : "no values";
+  const caption = values.length ? `n = ${values.length}, median ${median}\nIQR ${low} to ${high}` : "no values";
   const figure = make("figure", { innerHTML: '<svg viewBox="0 0 200 100" role="img"></svg>' });
   const svg = figure.firstChild;
   figure.prepend(make("figcaption", {}, make("b", {}, title), make("span", {}, caption)));
@@ -64,8 +65,9 @@ function histogram([name, title]) {
 }
 
 function row(item) {
-  const state = [item.status.replaceAll("_", " "), item.corrected && "corrected", item.review === "accepted" && "accepted"];
-  const notes = (item.flags ?? []).map((flag) => make("p", { className: flags[flag].routine ? "quiet" : "flag" }, flags[flag].text));
+  const state = [inWords(item.status), item.corrected && "corrected", item.review === "accepted" && "accepted"];
+  const notes = (item.flags ?? []).map((flag) => make(
+    "p", { className: flags[flag].routine ? "quiet" : "flag", title: flags[flag].text }, inWords(flag)));
   const number = (name, digits) => make("td", { className: "number" }, item[name]?.toFixed(digits) ?? "–");
   const picture = `report_files/${item.code}.jpg`;
   const overview = item.flags === null
@@ -108,7 +110,7 @@ function sortBy(name) {
 byId("headings").append(...COLUMNS.map(([name, title], index) => make("th", { className: index > 2 ? "number" : "" },
   make("button", { onclick: () => sortBy(name) }, title))), make("th", {}, "Overview"));
 byId("show").append(...Object.keys(SHOW).map((name) => new Option(name)));
-byId("flag").append(new Option("any", ""), ...Object.keys(flags).map((flag) => new Option(flag.replaceAll("_", " "), flag)));
+byId("flag").append(new Option("any", ""), ...Object.keys(flags).map((flag) => new Option(inWords(flag), flag)));
 byId("filters").oninput = byId("filters").onchange = update;
 byId("filters").onsubmit = () => false;
 byId("filters").onreset = () => setTimeout(() => sortBy(null));
