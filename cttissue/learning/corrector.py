@@ -1,7 +1,8 @@
 """The correction stage: a small forest that overrules a frozen base where it is sure, and near what it was taught."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,11 +31,16 @@ class Examples:
     """How far the features may be from the example's, in ``units``."""
     units: Image
 
-    def vouch(self, rows: NDArray, was: NDArray[np.uint8], now: NDArray[np.uint8] | None = None) -> NDArray[np.bool_]:
-        """Which rows are near an example that had their label and, if ``now`` is given, got that one."""
+    @cached_property
+    def changes(self) -> list[tuple[int, int]]:
+        """Each pair of the base's label and the user's."""
+        return sorted(set(zip(self.was.tolist(), self.now.tolist(), strict=True)))
+
+    def vouch(self, rows: NDArray, was: NDArray[np.uint8], now: NDArray[np.uint8] | int) -> NDArray[np.bool_]:
+        """Which rows are near an example of the change from ``was`` to ``now``."""
         near = np.zeros(len(rows), bool)
-        for before, after in set(zip(self.was.tolist(), self.now.tolist(), strict=True)):
-            asked = np.flatnonzero((was == before) & (~near if now is None else now == after))
+        for before, after in self.changes:
+            asked = np.flatnonzero((was == before) & (now == after))
             own = (self.was == before) & (self.now == after)
             near[asked] = _within(rows[asked] / self.units, self.rows[own] / self.units, self.reach[own])
         return near
@@ -67,7 +73,7 @@ class Corrector:
     def to_stage(self, **settings: object) -> Stage:
         """As a stage of a model."""
         stage = self.forest.to_stage(CORRECTIONS, **settings)
-        stage.arrays.update({f"example_{name}": array for name, array in vars(self.examples).items()})
+        stage.arrays.update({f"example_{each.name}": getattr(self.examples, each.name) for each in fields(Examples)})
         return stage
 
     @classmethod
