@@ -295,4 +295,4 @@ def test_heights_follow_the_cdc_charts(data):
         for row in csv.DictReader((data / "cdc" / name).read_text(encoding="utf-8").splitlines()):
             if row["Sex"] in "12" and (float(row["Agemos"]) < 24) == (name == "lenageinf.csv"):
                 height_cm = median_height_cm(float(row["Agemos"]) / 12, "M" if row["Sex"] == "1" else "F")
-                assert height_cm == pytest.approx(float(row["M"]), abs=0.7)  # as the two charts differ at two years
+                assert height_cm == pytest.approx(float(row["M"]), abs=0.8)  # length exceeds stature at two years

@@ -24,6 +24,22 @@ def cut(compartments: NDArray | int, hu: NDArray) -> NDArray[np.uint8]:
     return labels
 
 
+class NetworkCut:
+    """Answers as a forest does, from the likeliest of a network's compartments alone, as in the L3 paper."""
+
+    features = ("hu/1", *(f"network.compartments.{index}/1" for index in (OTHER, WALL, SUBCUTANEOUS, CAVITY)))
+    classes = np.array([0, *(label.value for label in COMPOSITION)])
+
+    def votes(self, rows: NDArray, *, exact: bool = True) -> NDArray:
+        """For each class, the probabilities of the compartments that would give it."""
+        given = np.column_stack([cut(index, rows[:, 0]) for index in (OTHER, WALL, SUBCUTANEOUS, CAVITY)])
+        return np.column_stack([(rows[:, 1:] * (given == value)).sum(1) for value in self.classes])
+
+    def predict(self, rows: NDArray, *, exact: bool = True) -> NDArray[np.uint8]:
+        """Each row's label."""
+        return cut(rows[:, 1:].argmax(1), rows[:, 0])
+
+
 def possible_compartments(hu: NDArray, tissues: NDArray, composition: NDArray) -> NDArray[np.uint8]:
     """For each pixel, a bit for each compartment that agrees with its labels.
 

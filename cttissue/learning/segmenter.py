@@ -13,11 +13,12 @@ from cttissue.features.kernels import Image
 from cttissue.features.network import Network
 from cttissue.features.scan import Scan
 from cttissue.imaging.body import grow
-from cttissue.learning.compartments import within
+from cttissue.learning.compartments import NetworkCut, within
 from cttissue.learning.corrector import CORRECTIONS, OUTSIDE, Corrector
 from cttissue.learning.forest import Forest
 from cttissue.learning.lattice import FIRST_STEP_MM, coarse_to_fine
 from cttissue.learning.modelfile import Model, Stage, refusing_damage
+from cttissue.learning.overlay import OVERLAY, Overlay
 from cttissue.progress import Progress, silent
 from cttissue.threads import in_threads
 
@@ -45,14 +46,23 @@ def load_network(stage: Stage, shape: tuple[int, ...], answer: tuple[int, ...]) 
     return network
 
 
+def _forest(model: Model) -> Forest | Overlay | NetworkCut | None:
+    """The model's forest, or what stands for it in a model of the papers' recipes."""
+    first, second = model.stage("labels"), model.stage(OVERLAY)
+    if first is None:
+        return NetworkCut() if model.job == "l3" and model.stage("anatomy") else None
+    with refusing_damage(f"The model {model.name}"):
+        return Overlay(Forest.from_stage(first), Forest.from_stage(second)) if second else Forest.from_stage(first)
+
+
 class Segmenter:
     """Labels scans with one model. Given ``classes``, it leaves out those that corrections have added beyond them."""
 
     def __init__(self, model: Model, classes: Sequence[LabelClass] | None = None) -> None:
         self.model = model
-        anatomy, forest, corrections = model.stage("anatomy"), model.stage("labels"), model.stage(CORRECTIONS)
+        anatomy, corrections = model.stage("anatomy"), model.stage(CORRECTIONS)
         self.network = load_network(anatomy, *Network.TRIAL) if anatomy else None
-        self.forest = Forest.from_stage(forest) if forest else None
+        self.forest = _forest(model)
         """None in a model that was trained from strokes alone."""
         self.corrector = Corrector.from_stage(corrections) if corrections else None
         with refusing_damage(f"The model {model.name}"):

@@ -1,4 +1,4 @@
-"""The paper's spatial feature (its equations 1 to 6): height along the body and distance from its axis in one number."""
+"""The paper's spatial feature (equations 1 to 6): height along the body and distance from its axis in one number."""
 
 import numpy as np
 
