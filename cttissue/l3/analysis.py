@@ -9,6 +9,7 @@ from cttissue.errors import InputError
 from cttissue.features.scan import Scan
 from cttissue.imaging.volume import ScanInfo
 from cttissue.l3 import choice
+from cttissue.l3.classifier import l3_classifier
 from cttissue.l3.contrast import ENHANCED_HU, aorta_hu
 from cttissue.l3.corrected import check_labels, labelled_slices
 from cttissue.l3.cutoffs import apply_cutoffs
@@ -45,6 +46,8 @@ def analyse_l3(
     k = None if slice is None else choice.check_slice(volume, slice)
     if labels is not None and labels.shape != volume.hu.shape and (k is None or labels.shape != volume.hu.shape[1:]):
         raise InputError(f"The labels have the shape {labels.shape}, the scan {volume.hu.shape}. Use the scan's grid.")
+    if level != "L3" and l3_classifier(model):
+        raise InputError(f"The model {model.name} finds L3 alone. Use the shipped model for {level}.")
     overruled = slice is not None or labels is not None
     if len(volume.hu) == 1:
         k = choice.check_slice(volume, 0)

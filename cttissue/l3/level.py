@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cttissue.errors import InputError
 from cttissue.features.network import Network
 from cttissue.features.scan import Scan
+from cttissue.l3.classifier import find_l3, l3_classifier
 from cttissue.l3.spine import VIEW, VIEW_OFFSETS_MM, spine_centre, view
 from cttissue.learning.modelfile import Model, ModelSource, load_model
 from cttissue.learning.segmenter import load_network
@@ -74,12 +75,14 @@ class Reading:
 
 def find_levels(scan: Scan, model: ModelSource = None) -> Spine:
     """Find T12 to L5. Refuses a scan whose header has head and feet, or front and back, the wrong way round."""
-    network = _network(load_model(model, "l3"))
-    centre = spine_centre(scan)
-    reading = read_slices(scan, network, centre)
-    _check_pose(scan, network, reading)
+    model, centre = load_model(model, "l3"), spine_centre(scan)
     slices = scan.to_coarse(np.arange(len(scan.volume.hu)))
     fine = [scan.to_fine(np.interp(slices, np.arange(len(centre)), centre[:, axis - 1]), axis) for axis in (1, 2)]
+    if classifier := l3_classifier(model):
+        return Spine(*find_l3(scan, classifier), False, np.column_stack(fine))
+    network = _network(model)
+    reading = read_slices(scan, network, centre)
+    _check_pose(scan, network, reading)
     return Spine(*name_vertebrae(scan, reading), np.column_stack(fine))
 
 

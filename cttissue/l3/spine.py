@@ -39,11 +39,13 @@ def spine_centre(scan: Scan, *, backwards: bool = False) -> NDArray[np.float64]:
     return np.column_stack([np.interp(np.arange(len(grid.hu)), probed, along) for along in smooth])
 
 
-def view(scan: Scan, k: int, centre: NDArray) -> Image:
+def view(
+    scan: Scan, k: int, centre: NDArray, shape: tuple[int, int] = VIEW, offsets_mm: NDArray = VIEW_OFFSETS_MM
+) -> Image:
     """Coarse slice ``k`` and its neighbours around ``centre``, shaped (offsets, rows, columns)."""
     grid = scan.coarse
-    rows, columns = (np.arange(length) - length // 2 + round(at) for length, at in zip(VIEW, centre, strict=True))
-    planes = np.array([grid.at(k + offset) for offset in VIEW_OFFSETS_MM / grid.spacing_mm[0]])
+    rows, columns = (np.arange(length) - length // 2 + round(at) for length, at in zip(shape, centre, strict=True))
+    planes = np.array([grid.at(k + offset) for offset in offsets_mm / grid.spacing_mm[0]])
     seen = planes.take(rows, 1, mode="clip").take(columns, 2, mode="clip")
     seen[:, (rows < 0) | (rows >= planes.shape[1])] = -1000
     seen[:, :, (columns < 0) | (columns >= planes.shape[2])] = -1000
