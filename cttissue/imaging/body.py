@@ -10,8 +10,8 @@ FLESH_HU = 150
 """Fat and soft tissue lie within this of water. Tables, foam and wires mostly do not."""
 THINNEST_PART_MM = 20
 SMALLEST_LUNG_MM2 = 1200
-LEAN_ADULT_MM = (210, 245)
-"""The smallest and the median diameter of a disc as large as an adult's trunk without its fat."""
+LEAN_ADULT_MM = (240, 295)
+"""The smallest and the median width of an adult's trunk without its subcutaneous fat."""
 SMALLEST_SIZE = 0.3
 
 
@@ -44,16 +44,18 @@ def grow(mask: NDArray[np.bool_], steps: int = 1) -> NDArray[np.bool_]:
 
 def body_size(slices: NDArray, pixel_mm: float) -> float:
     """1 for an adult; for a smaller body, its lean width as a fraction of an adult's."""
-    lean_areas, cut = [], []
+    widths_mm, filled = [], []
     for hu in slices:
         body = body_mask(hu, pixel_mm)
-        lean_areas.append(np.count_nonzero(body & ((hu > -30) | (hu < -200))) * pixel_mm**2)
-        cut.append(body.mean() > 0.7)
-    if np.mean(cut) > 0.5 or not any(lean_areas):  # a field of view inside the body says nothing of its size
+        lean = ~grow(~(body & ((hu > -30) | (hu < -200))))  # the erosion drops the skin
+        columns = np.flatnonzero(lean.sum(0) >= 2)
+        if columns.size:
+            widths_mm.append((columns[-1] - columns[0] + 3) * pixel_mm)
+            filled.append(body.mean() > 0.7)
+    if not widths_mm or np.mean(filled) > 0.5:  # a field of view inside the body says nothing of its size
         return 1.0
-    diameter_mm = 2 * np.sqrt(np.percentile(lean_areas, 80) / np.pi)
-    smallest, median = LEAN_ADULT_MM
-    size = diameter_mm / np.interp(diameter_mm, [0.8 * smallest, smallest], [median, smallest])
+    width_mm, (smallest, median) = np.percentile(widths_mm, 60), LEAN_ADULT_MM
+    size = width_mm / np.interp(width_mm, [0.9 * smallest, smallest], [median, smallest])
     return float(np.clip(round(size * 20) / 20, SMALLEST_SIZE, 1.0))
 
 

@@ -36,6 +36,8 @@ STATES = 100
 """For each vertebra, in the fitted path."""
 PHASE_WEIGHT = 3.0
 PITCH_WEIGHT = 6.0
+LEAST_CONFIDENCE = 0.15
+"""Below this, what the path went through was no lumbar spine: a head, say."""
 INDEPENDENT_MM = 30
 """Slices nearer than this make the same mistakes, so together they are one piece of evidence."""
 
@@ -128,7 +130,8 @@ def name_vertebrae(scan: Scan, reading: Reading) -> tuple[dict[str, float], floa
             found[name] = float(np.clip(k, 0, count - 1))
     lumbar = (path > -1) & (path < 6)
     in_step = (phase * _unit(path)).sum(1)[lumbar].sum() / (lumbar.sum() + 1)  # near 0 where the discs were not seen
-    return found, float(support(-np.inf, np.inf)[1] * np.clip(in_step / 0.5, 0, 1)), bool(disagree)
+    confidence = float(support(-np.inf, np.inf)[1] * np.clip(in_step / 0.5, 0, 1))
+    return found if confidence >= LEAST_CONFIDENCE else {}, confidence, bool(disagree)
 
 
 def fit_path(evidence: NDArray, phase: NDArray) -> NDArray[np.float64]:

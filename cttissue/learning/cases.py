@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cttissue.classes import COMPOSITION, TISSUES
+from cttissue.classes import COMPOSITION, TISSUES, UNLABELLED, LabelClass
 from cttissue.errors import InputError
 from cttissue.files import PathLike
 from cttissue.imaging.labels import read_labels
@@ -22,7 +22,7 @@ LABEL_SUFFIXES = (".nii.gz", ".nii", ".seg.nrrd", ".nrrd", ".mha", ".tag")
 FOLDS = 3
 
 Kind = Literal["tissues", "composition"]
-CLASSES = {"tissues": TISSUES, "composition": COMPOSITION}
+CLASSES: dict[Kind, tuple[LabelClass, ...]] = {"tissues": TISSUES, "composition": COMPOSITION}
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Case:
     def labels(self, kind: Kind, volume: Volume) -> NDArray[np.uint8] | None:
         """Read the labels onto the working grid; 255 is not labelled."""
         path = self.label_file(kind)
-        return read_labels(path, volume, CLASSES[kind]) if path else None
+        return read_labels(path, volume, CLASSES[kind], outside=UNLABELLED) if path else None
 
     def levels(self) -> dict[str, float]:
         """The slice through the middle of each marked vertebra."""

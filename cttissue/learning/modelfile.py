@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import operator
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -127,14 +128,9 @@ def _read(archive: zipfile.ZipFile) -> Model:
             f"{archive.filename} has model format {manifest['format']}, newer than the format {FORMAT} "
             "that this CTTissue reads. Update CTTissue."
         )
-    classes = tuple(
-        LabelClass(**{key: tuple(value) if isinstance(value, list) else value for key, value in label.items()})
-        for label in manifest["classes"]
-    )
-    for label in classes:
-        named = isinstance(label.name, str) and isinstance(label.title, str)
-        if not (named and isinstance(label.value, int) and 0 < label.value < UNLABELLED and len(label.colour) == 3):
-            raise ValueError("a class has no valid name, label value or colour")
+    classes = tuple(_label_class(**label) for label in manifest["classes"])
+    if len({label.value for label in classes}) < len(classes):
+        raise ValueError("two classes have the same label value")
     stages = tuple(
         Stage(
             stage["type"],
@@ -145,3 +141,17 @@ def _read(archive: zipfile.ZipFile) -> Model:
         for index, stage in enumerate(manifest["stages"])
     )
     return Model(manifest["job"], str(manifest["name"]), classes, stages, dict(manifest["summary"]))
+
+
+def _label_class(
+    value: int, name: str, title: str, colour: list, category: list, type: list, region: list, hu_range: list
+) -> LabelClass:
+    def pair(items: list, kind: Any) -> Any:
+        first, second = map(kind, items)
+        return first, second
+
+    red, green, blue = bytes(list(colour))
+    if not 0 < operator.index(value) < UNLABELLED:
+        raise ValueError(f"a class has the label value {value}")
+    optional = (pair(items, kind) if items else None for items, kind in ((region, str), (hu_range, int)))
+    return LabelClass(value, str(name), str(title), (red, green, blue), pair(category, str), pair(type, str), *optional)

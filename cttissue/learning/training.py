@@ -59,6 +59,14 @@ class Sample:
         return cls(*map(np.concatenate, columns))
 
 
+def check_recipe(recipe: str | None, base: object) -> None:
+    """Refuse an unknown recipe, and the paper's on top of a base."""
+    if recipe not in (None, "default", "paper"):
+        raise InputError(f"There is no recipe {recipe!r} for scans. Choose default or paper.")
+    if recipe == "paper" and base is not None:
+        raise InputError("The paper's method learns from the labels alone. Leave out either the base or the recipe.")
+
+
 def labelled_cases(cases: Sequence[Case], kind: Kind) -> list[Case]:
     """The cases that have this kind of labels; refuses if there are none."""
     labelled = [case for case in cases if case.label_file(kind)]
@@ -67,10 +75,15 @@ def labelled_cases(cases: Sequence[Case], kind: Kind) -> list[Case]:
     return labelled
 
 
+def is_labelled(plane: NDArray) -> bool:
+    """Whether a slice labels any tissue. `cttissue l3` writes 0, not 255, on the slices that it leaves alone."""
+    return bool(plane[plane != UNLABELLED].any())
+
+
 def labelled_slices(*maps: NDArray | None) -> list[int]:
     """The slices on which any of the maps labels some tissue. Of a densely labelled scan, evenly spaced ones."""
     present = [labels for labels in maps if labels is not None]
-    slices = sorted({k for labels in present for k, plane in enumerate(labels) if plane[plane != UNLABELLED].any()})
+    slices = sorted({k for labels in present for k, plane in enumerate(labels) if is_labelled(plane)})
     return slices[:: max(1, -(-len(slices) // MAX_SLICES_A_CASE))]
 
 

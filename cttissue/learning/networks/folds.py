@@ -20,6 +20,10 @@ class Networks:
     by_fold: list[bytes]
     final: bytes
 
+    def without(self, fold: int | None) -> bytes:
+        """The network that has not seen this fold; for None, the final one."""
+        return self.final if fold is None else self.by_fold[fold]
+
 
 def train_by_fold(
     train: Callable[..., bytes],

@@ -6,12 +6,20 @@ from pathlib import Path
 from cttissue.errors import InputError
 from cttissue.features.network import Network
 from cttissue.features.scan import Scan
-from cttissue.learning.cases import Case, Kind, folds
+from cttissue.learning.cases import CLASSES, Case, Kind, folds
 from cttissue.learning.modelfile import Stage
 from cttissue.learning.networks import segmentation
 from cttissue.learning.networks.folds import Networks, train_by_fold
 from cttissue.learning.segmenter import network_stage
-from cttissue.learning.training import ROWS, Sample, default_features, fit_forest, labelled_slices, sample_scan
+from cttissue.learning.training import (
+    ROWS,
+    Sample,
+    default_features,
+    fit_forest,
+    is_labelled,
+    labelled_slices,
+    sample_scan,
+)
 from cttissue.progress import Progress, part, silent
 
 STEPS = 4000
@@ -23,11 +31,12 @@ def slice_examples(cases: Sequence[Case], progress: Progress = silent) -> list[t
     examples = []
     for index, (case, fold) in enumerate(zip(cases, folds(cases), strict=True)):
         progress(index / len(cases), "Reading the cases")
-        if case.label_file("tissues") or case.label_file("composition"):
+        if any(map(case.label_file, CLASSES)):
             scan = Scan(case.volume())
-            maps = case.labels("tissues", scan.volume), case.labels("composition", scan.volume)
+            maps = [case.labels(kind, scan.volume) for kind in CLASSES]
             for k in labelled_slices(*maps):
-                examples.append((fold, segmentation.example(scan, k, *(None if m is None else m[k] for m in maps))))
+                planes = (labels[k] if labels is not None and is_labelled(labels[k]) else None for labels in maps)
+                examples.append((fold, segmentation.example(scan, k, *planes)))
     return examples
 
 
@@ -60,7 +69,7 @@ def unseen_samples(
 
 def segmenter_stages(samples: Sequence[tuple[int, Sample]], networks: Networks, left_out: int | None) -> list[Stage]:
     """The network and the forest of the final model, or of the one that has not learnt from a fold."""
-    onnx = networks.final if left_out is None else networks.by_fold[left_out]
+    onnx = networks.without(left_out)
     sample = Sample.join(sample for fold, sample in samples if fold != left_out)
     return [network_stage(onnx, "anatomy"), fit_forest(sample, default_features(Network(onnx))).to_stage("labels")]
 

@@ -40,6 +40,7 @@ class Example:
     """The columns and rows that a coarse pixel spans."""
     body: Tensor
     """The (x, y) of a sample of the body's pixels."""
+    has_blood: bool
 
 
 def example(scan: Scan, k: int, tissues: NDArray | None, composition: NDArray | None) -> Example:
@@ -58,6 +59,7 @@ def example(scan: Scan, k: int, tissues: NDArray | None, composition: NDArray | 
         torch.from_numpy(np.stack([tissues, compartments])),
         torch.tensor(scan.steps[:0:-1]),
         torch.from_numpy(np.argwhere(body if body.any() else ~body)[::17, ::-1].copy()).float(),
+        bool((tissues == BLOOD).any()),
     )
 
 
@@ -92,8 +94,10 @@ class _Probabilities(nn.Module):
 
 
 def _loss(examples: Sequence[Example], *, core_only: bool = False) -> Loss:
+    chances = np.array([1.0 + 0.5 * example.has_blood for example in examples])  # the rarest and hardest class
+
     def loss(network: nn.Module, rng: Generator) -> Tensor:
-        crops = [_crop(rng, examples[index]) for index in rng.integers(len(examples), size=BATCH)]
+        crops = [_crop(rng, examples[index]) for index in rng.choice(len(examples), BATCH, p=chances / chances.sum())]
         images, labels = (torch.stack(column) for column in zip(*crops, strict=True))
         if not isinstance(network, ThreeMaskNet):
             return _pixel_loss(network(images), labels)
@@ -137,8 +141,8 @@ def _crop(rng: Generator, example: Example) -> tuple[Tensor, Tensor]:
 def _change_tissues(rng: Generator, image: Tensor, tissues: Tensor) -> Tensor:
     """Another contrast phase, denser or thinner bone, fattier muscle and wetter fat."""
     gain, shift = torch.zeros(2, UNLABELLED + 1)
-    phase = rng.uniform(-0.5, 0.6)
-    gain[[ORGAN, BLOOD, BONE]] = torch.tensor([phase + rng.normal(0, 0.15), phase, rng.uniform(-0.4, 0.35)])
+    phase = rng.uniform(-0.35, 0.45)
+    gain[[ORGAN, BLOOD, BONE]] = torch.tensor([phase + rng.normal(0, 0.1), phase, rng.uniform(-0.4, 0.35)])
     gain[BLOOD] += rng.exponential(0.25)
     shift[[FAT, MUSCLE, ORGAN]] = torch.tensor(rng.normal([0, -3, 0], [8, 9, 8]), dtype=torch.float32)
     gains, shifts = blur(torch.stack([gain, shift])[:, tissues.long()])

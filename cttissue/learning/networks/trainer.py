@@ -76,13 +76,13 @@ def _muon_step(weight: Tensor, momentum: Tensor, rate: float) -> None:
     weight.mul_(1 - 0.1 * rate).sub_(update.view(weight.shape), alpha=rate * 0.2 * max(update.shape) ** 0.5)
 
 
-def export(network: nn.Module, channels: int) -> bytes:
-    """The network as ONNX, for any number of images of any size."""
+def export(network: nn.Module, channels: int, side: int = 64) -> bytes:
+    """The network as ONNX, for any number of images of any size that it takes. It must take this ``side``."""
     sizes = {0: "images", 2: "rows", 3: "columns"}
     with warnings.catch_warnings(action="ignore"):  # the newer exporter writes this machine's paths into the model
         torch.onnx.export(
             network.eval(),
-            (torch.zeros(1, channels, 64, 64),),
+            (torch.zeros(1, channels, side, side),),
             buffer := io.BytesIO(),  # type: ignore[arg-type]
             input_names=["hu"],
             dynamic_axes={"hu": sizes},
