@@ -49,6 +49,12 @@ def read_labels(
         return _placed(_class_values(image, classes), image.affine, volume, outside)
 
 
+def segment_names(path: Path) -> list[str]:
+    """The names in a Slicer segmentation file. Other label files have none."""
+    with refusing(path):
+        return list(_segments(read_image(path, layers=True).fields).values()) if path.suffix == ".nrrd" else []
+
+
 def class_named(name: str, classes: Sequence[LabelClass]) -> LabelClass | None:
     """The class that a segment's name means, whatever its case, spacing and punctuation."""
 

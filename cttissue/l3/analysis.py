@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from cttissue.classes import COMPOSITION
 from cttissue.errors import InputError
 from cttissue.features.scan import Scan
 from cttissue.imaging.volume import ScanInfo
@@ -18,7 +19,7 @@ from cttissue.l3.level import Spine, find_levels
 from cttissue.l3.measures import Measures, measure_slice, within_ranges
 from cttissue.l3.patient import describe_patient, relative_size
 from cttissue.l3.result import L3Result
-from cttissue.learning.modelfile import ModelSource, load_model
+from cttissue.learning.modelfile import Model, ModelSource, load_model
 from cttissue.learning.segmenter import Segmenter
 from cttissue.progress import Progress, silent
 
@@ -80,8 +81,9 @@ def analyse_l3(
 
     progress(0.7, "Measuring muscle and fat")
     hu, corrected = volume.hu[k], labels is not None
+    added: dict[str, float] = {}
     if labels is None:
-        labels = scan.keep(("l3", model.identity, k), lambda: Segmenter(model).label(scan, [k], exact=True)[0])
+        labels, added = scan.keep(("l3", model.identity, k), lambda: _segment(scan, model, k))
     else:
         check_labels(labels, hu, scan.body_mask(k))
     labels = within_ranges(labels, hu)
@@ -109,10 +111,20 @@ def analyse_l3(
         labels=labels,
         corrected=corrected,
         measures=measures,
+        added_areas_cm2=added,
         enhanced=enhanced,
         aorta_hu=aorta,
         automatic=automatic,
     )
+
+
+def _segment(scan: Scan, model: Model, k: int) -> tuple[NDArray[np.uint8], dict[str, float]]:
+    """The labels to measure, and the area of each class that the user has added, which only subdivides them."""
+    labels = Segmenter(model, COMPOSITION).label(scan, [k], exact=True)[0]
+    added = [label for label in model.classes if label.value not in {each.value for each in COMPOSITION}]
+    divided = Segmenter(model).label(scan, [k], exact=True)[0] if added else labels
+    pixel_cm2 = scan.volume.spacing_mm[1] * scan.volume.spacing_mm[2] / 100
+    return labels, {label.name: round(int((divided == label.value).sum()) * pixel_cm2, 3) for label in added}
 
 
 def _labelled_level(scan: Scan, spine: Spine | None, level: str, candidates: list[int]) -> int:

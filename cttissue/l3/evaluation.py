@@ -83,7 +83,7 @@ def score_l3(case: Case, model: Model) -> "L3Evaluation":
     slices = [k for k in labelled if levels or k == at_l3]
     scores = []
     if reference is not None and slices:
-        answers = Segmenter(model).label(scan, slices, exact=True)
+        answers = Segmenter(model, COMPOSITION).label(scan, slices, exact=True)
         scores = [
             _score_slice(case.name, scan, k, k == at_l3, reference[k], answer)
             for k, answer in zip(slices, answers, strict=True)

@@ -1,6 +1,6 @@
 """What is known after one scan has been measured, and its form in ``result.json``."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,6 +39,8 @@ class L3Result:
     corrected: bool = False
     """The labels are the user's."""
     measures: Measures = Measures()  # noqa: RUF009 (it is frozen)
+    added_areas_cm2: dict[str, float] = field(default_factory=dict)
+    """Of the classes that corrections have added to the model. They also count for the class under them."""
     enhanced: bool | None = None
     aorta_hu: float | None = None
     automatic: "L3Result | None" = None
@@ -87,6 +89,7 @@ class L3Result:
             "position_mm": self.position_mm,
             "confidence": None if self.confidence is None else round(float(self.confidence), 3),
             **asdict(self.measures),
+            **{f"added_{name}_cm2": area for name, area in self.added_areas_cm2.items()},
             "flags": list(self.flags),
             "corrected": self.corrected,
             **patient,

@@ -48,7 +48,7 @@ def retrain_on(
     """``retrain`` on ``count`` scans, which are taken one at a time."""
     base = Segmenter(without_corrections(model))
     names, stage = list(feature_units(base)), model.stage(LESSONS)
-    parts, classes = [Lessons.from_stage(stage)] if stage else [], model.classes
+    taught, classes = Lessons.from_stage(stage) if stage else None, model.classes
     if stage and stage.settings["features"] != names:
         raise InputError(f"Another version of CTTissue corrected the model {model.name}. Retrain from its base.")
     for index, (scan, edits, named) in enumerate(scans):
@@ -56,13 +56,14 @@ def retrain_on(
         _check(scan, edits, classes)
         step = part(progress, 0.7 * index / count, 0.7 * (index + 1) / count)
         learnt = learn_lessons(base, base.features_named(names), scan, edits, classes, step)
-        parts = [*(each[each.scan != checksum(scan)] for each in parts), learnt]
+        taught = Lessons.join([taught[taught.scan != checksum(scan)].thinned(), learnt]) if taught else learnt
     progress(0.7, "Learning from the corrections")
-    taught = Lessons.join(parts)
+    assert taught
     if not base.forest and len(np.unique(taught.now[taught.kind >= EDIT])) < 2:
         raise InputError("Strokes of one class cannot make a model. Paint a second class on what differs from it.")
     added = [label.name for label in classes if label not in base.model.classes]
-    stages = (*base.model.stages, fit_corrector(taught, base).to_stage(added=added), taught.to_stage(names))
+    corrector = fit_corrector(taught, base, checksum(scan) if count == 1 else None)
+    stages = (*base.model.stages, corrector.to_stage(added=added), taught.to_stage(names))
     corrected = {"scans": len(np.unique(taught.scan)), "cttissue": __version__}
     return Model(model.job, model.name, classes, stages, model.summary | {"corrections": corrected})
 

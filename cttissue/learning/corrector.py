@@ -16,8 +16,8 @@ KEEP = 255
 """The answer that leaves the base's label as it is."""
 OUTSIDE = 255
 """Stands for the base's label where the body mask kept it from looking."""
-SURE = 0.55
-"""The share of the trees that must agree on a change."""
+SURE = 0.6
+"""The share of the trees that must want a change."""
 
 
 @dataclass(frozen=True, eq=False)

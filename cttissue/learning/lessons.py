@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,8 @@ A patch is an edit inside a region rather than along its edge, and spread is the
 ANCHOR_SLICES = 8
 ROWS_A_GROUP = 400
 """A scan gives at most about this many rows of each kind for each label of the base and each answer."""
+KEPT_ROWS, FEWEST_KEPT_ROWS = 1000, 20
+"""The same for all earlier scans together, and the least for each of them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,14 @@ class Lessons:
     def join(cls, parts: Sequence["Lessons"]) -> "Lessons":
         """All the rows together."""
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def thinned(self) -> "Lessons":
+        """Fewer rows that stand for the same, so that a model's size and its time to retrain level off."""
+        scans, scan = np.unique(self.scan, return_inverse=True)
+        groups = np.ravel_multi_index((self.was, self.now, self.kind, scan), (256, 256, SPREAD + 1, len(scans) + 1))
+        rows = max(KEPT_ROWS // max(len(scans), 1), FEWEST_KEPT_ROWS)
+        chosen, stands_for = balanced_sample(groups, rows, np.random.default_rng(0))
+        return replace(self[chosen], area_mm2=(self.area_mm2[chosen] * stands_for).astype(np.float32))
 
     def to_stage(self, features: Sequence[str]) -> Stage:
         """As a stage of a model. Labelling does not read it."""

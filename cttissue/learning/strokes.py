@@ -46,34 +46,50 @@ def patches(base: Segmenter, plane: Plane, was: NDArray, now: NDArray) -> Iterat
 
     ``was`` holds the base's labels, and ``now`` the edits of the slice.
     """
-    pixel_mm = max(plane.grid.spacing_mm[1:]) / plane.scan.size
-    edge, known = max(1, round(EDGE_MM / pixel_mm)), {0, *(label.value for label in base.model.classes)}
-    hu = plane.smooth(FINE_SCALES_MM[-1], across_slices=False)[..., None]
-    for before in np.unique(was[now != UNLABELLED]):
+    known, painted = {0, *(label.value for label in base.model.classes)}, now != UNLABELLED
+    for before in np.unique(was[painted]).tolist():
         if not base.forest and before != OUTSIDE:
             continue
         region = was == before
-        inner, painted = ~grow(~region, edge), region & (now != UNLABELLED)
-        values, nearest, untouched = np.unique(now[painted]).tolist(), now, not painted[region].all()
-        if len(values) > 1 and untouched:
-            indices = ndimage.distance_transform_edt(~painted, return_distances=False, return_indices=True)
+        values, nearest = np.unique(now[region & painted]).tolist(), now
+        if len(values) > 1 and not painted[region].all():
+            indices = ndimage.distance_transform_edt(~(region & painted), return_distances=False, return_indices=True)
             nearest = now[tuple(indices)]
         for after in values:
-            own = region & (nearest == after) if len(values) > 1 else region
-            if not (seeds := own & painted & inner).any():
-                continue
-            if not untouched:
-                yield after, own
-                continue
-            mistake = after in known and before not in (after, OUTSIDE)
-            steps = max(1, round((MISTAKE_MM if mistake else STRUCTURE_MM) / pixel_mm))
-            alike = own & inner & grow(seeds, steps) & ~grow(~_like(hu, hu[seeds], SLACK_HU))
-            if mistake and base.network:  # It ends where the network sees something else.
-                sampler = Sampler(plane.scan, base.network.features())
-                rows, examples = (sampler.rows(plane.k, np.flatnonzero(mask)) for mask in (alike, seeds))
-                alike[alike] = _like(rows, examples, SLACK_PROBABILITY)
-            reached = ndimage.binary_dilation(seeds, iterations=steps, mask=alike)
-            yield after, own & (reached | grow(reached, edge + 1) & (~inner | (not mistake)))
+            stroke, own = region & (now == after), (nearest == after) | (len(values) == 1)
+            own &= ~painted | (now == after)
+            if after in known:
+                mistake = before not in (after, OUTSIDE)
+                yield after, _spread(base, plane, stroke, region, own, mistake) & region
+            else:  # A structure that the base does not know is often speckled with other labels.
+                whole = ~grow(~grow(region, _pixels(plane, EDGE_MM)), _pixels(plane, EDGE_MM))
+                yield after, _spread(base, plane, stroke, whole, own, False) & np.isin(was, was[now == after])
+
+
+def _spread(base: Segmenter, plane: Plane, stroke: Mask, region: Mask, own: Mask, mistake: bool) -> Mask:
+    """Grow a stroke within a region, over the pixels that are its ``own``: those that no other stroke is nearer to."""
+    edge, steps = _pixels(plane, EDGE_MM), _pixels(plane, MISTAKE_MM if mistake else STRUCTURE_MM)
+    inner, own = ~grow(~region, edge), own & region
+    if not (seeds := stroke & inner).any():
+        return seeds
+    if np.array_equal(own, stroke):
+        return stroke
+    hu = plane.smooth(FINE_SCALES_MM[-1], across_slices=False)[..., None]
+    alike = own & inner & grow(seeds, steps) & ~grow(~_like(hu, hu[seeds], SLACK_HU))
+    if mistake and base.network:  # It ends where the network sees something else.
+        sampler = Sampler(plane.scan, base.network.features())
+        rows, examples = (sampler.rows(plane.k, np.flatnonzero(mask)) for mask in (alike, seeds))
+        alike[alike] = _like(rows, examples, SLACK_PROBABILITY)
+    reached = ndimage.binary_dilation(seeds, iterations=steps, mask=alike)
+    rim = grow(reached, edge + 1) & ~inner
+    if not mistake:  # Smoothing has held the growth back from the structure's own edge.
+        sharp = plane.smooth(FINE_SCALES_MM[0], across_slices=False)[..., None]
+        rim |= grow(reached, 2 * edge + 1) & _like(sharp, sharp[seeds], 2 * SLACK_HU)
+    return own & (reached | rim)
+
+
+def _pixels(plane: Plane, mm: float) -> int:
+    return max(1, round(mm * plane.scan.size / max(plane.grid.spacing_mm[1:])))
 
 
 def _like(rows: NDArray, examples: NDArray, slack: float) -> Mask:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cttissue.classes import UNLABELLED
+from cttissue.classes import TISSUES, UNLABELLED
 from cttissue.features.scan import Scan
 from cttissue.learning.cases import Case
 from cttissue.learning.metrics import Overlap, overlaps, text_table
@@ -19,8 +19,8 @@ def score_tissues(case: Case, model: Model) -> dict[str, Overlap]:
     reference = case.labels("tissues", volume)
     assert reference is not None
     slices = [k for k, image in enumerate(reference) if image.min() < UNLABELLED]
-    answer = Segmenter(model).label(Scan(volume), slices) if slices else np.zeros_like(reference[:0])
-    return overlaps(reference[slices], answer, model.classes)
+    answer = Segmenter(model, TISSUES).label(Scan(volume), slices) if slices else np.zeros_like(reference[:0])
+    return overlaps(reference[slices], answer, TISSUES)
 
 
 @dataclass(frozen=True)
