@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from cttissue.classes import UNLABELLED, LabelClass
 from cttissue.errors import InputError
-from cttissue.worker.protocol import MAX_CLASS_VALUE, joined, label_class
+from cttissue.worker.protocol import MAX_CLASS_VALUE, joined, with_tuples
 from CTTissueLib import Node, outputs, views
 from CTTissueLib.grid import Grid
 from CTTissueLib.models import SHIPPED
@@ -153,7 +153,8 @@ class Labelling:
         return record if record and record.GetImageData() else None
 
     def _written(self) -> list[LabelClass]:
-        return [label_class(fields) for fields in settingsOf(self.output).get("classes", ())] if self._record else []
+        written = settingsOf(self.output).get("classes", ()) if self._record else ()
+        return [LabelClass(**with_tuples(fields)) for fields in written]
 
     def _store(self, state: State, settings: dict[str, Any] | None = None) -> None:
         scene = slicer.mrmlScene

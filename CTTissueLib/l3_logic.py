@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ class L3Logic(LabellingLogic):
             "chosen": slice,
             "patient": settingsOf(labelling.output).get("patient", {}) | patient,
         }
-        found = yield from WORKER.call("scans.measure_l3", model=self.models.file(labelling.model), **request)
+        found = yield from WORKER.call("scans.measure_l3", model=self._model(labelling)["model"], **request)
         if (k := found["values"]["slice"]) is not None:
             yield from self._label(labelling, [k])
         if labelling.output:
@@ -122,7 +123,7 @@ class L3Logic(LabellingLogic):
     @task
     def judgeCase(self, folder: PathLike, code: str, verdict: str) -> Steps[dict[str, Any]]:
         """Mark a case ``"accepted"`` or ``"excluded"``, or take that back with ``""``. Gives its new row."""
-        if verdict != "excluded":  # A case that cannot be measured can still be excluded.
+        with suppress(InputError) if verdict == "excluded" else nullcontext():  # Even if it cannot be measured.
             yield from self.saveOpenCases.steps()
         row = yield from self._saveCase(output=Path(folder).absolute(), code=code, verdict=verdict)
         if verdict == "excluded":
@@ -147,13 +148,13 @@ class L3Logic(LabellingLogic):
         output, settings = labelling.output, settingsOf(labelling.output)
         if "level" not in settings:
             raise InputError("No level has been chosen. Find the level, or take the slice in view.")
-        self._forget(settings.get("row"))  # If this fails, no earlier numbers may stand for these labels.
+        self._forget(settings.get("row", ""))  # If this fails, no earlier numbers may stand for these labels.
         request = {name: settings[name] for name in ("level", "chosen", "patient")}
         if (k := settings["slice"]) is not None:
             state = labelling.read()
             corrected = k in state.slicesFrom(EDITED) or bool(state.deleted)
             request["shown"] = k, state.labels(k), state.classes, corrected
-        found = yield from WORKER.call("scans.measure_l3", model=self.models.file(labelling.model), **request)
+        found = yield from WORKER.call("scans.measure_l3", model=self._model(labelling)["model"], **request)
         nodes.checkPresent(output)
         if "case" in settings and k is not None and (signature := _signature(k, found["labels"])) != settings["saved"]:
             yield from self._saveCase(**settings["case"], slice=k, labels=found["labels"])
@@ -164,14 +165,15 @@ class L3Logic(LabellingLogic):
         volume, values = labelling.volume, found["values"]
         key = f"{found['checksum']} {settingsOf(labelling.output).get('level', values['level'])} {volume.GetName()}"
         hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-        patient = hierarchy.GetAttributeFromItemAncestor(hierarchy.GetItemByDataNode(volume), "DICOM.PatientID")
+        item = hierarchy.GetItemByDataNode(volume)
+        patient = hierarchy.GetAttributeFromItemAncestor(item, "DICOM.PatientID") if item else ""
         self._rows[key] = {"scan": volume.GetName(), "patient_id": patient} | found["row"]
         table = self._writeRows(self._sceneRows() | {key: self._rows[key]})
         if labelling.output:
             remember(labelling.output, row=key, levels=values["levels"])
         return Result(volume, labelling.output, table, values, labelling.model, words=found["words"])
 
-    def _forget(self, key: str | None) -> None:
+    def _forget(self, key: str) -> None:
         self._rows.pop(key, None)
         if (rows := self._sceneRows()).pop(key, None):
             self._writeRows(rows)
@@ -192,7 +194,7 @@ class L3Logic(LabellingLogic):
     def _closeCases(self, code: str | None = None) -> None:
         for output in self._openCases():
             if code in (None, settingsOf(output)["case"]["code"]):
-                self._forget(settingsOf(output).get("row"))  # A case's numbers belong in the batch's own table.
+                self._forget(settingsOf(output).get("row", ""))  # A case's numbers belong in the batch's own table.
                 for node in filter(None, (output.GetNodeReference(VOLUME), output)):
                     nodes.remove(node)
 

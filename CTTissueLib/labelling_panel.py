@@ -1,10 +1,13 @@
 """What the tissue and L3 panels have in common: a volume, an output that follows edits, and retraining."""
 
+import re
+
 import qt
 import slicer
 
 from cttissue.errors import InputError
 from CTTissueLib import Node, Widget, installation, views, widgets
+from CTTissueLib.batch_section import BatchSection
 from CTTissueLib.edits import Labelling, settingsOf
 from CTTissueLib.logic import LabellingLogic, Result
 from CTTissueLib.outputs import LABELMAP, SEGMENTATION
@@ -21,10 +24,12 @@ class LabellingPanel(Panel):
     """A subclass shows a ``Result`` in ``showResult``."""
 
     logic: LabellingLogic
+    batch: BatchSection
 
     def buildInputs(self) -> Widget:
         """Add the first section, and give its form layout."""
-        self._volume = self._output = None
+        self._volume: Node = None
+        self._output: Node = None
         self.follower = widgets.Runner(self._onFollowed)
         """Measures again after each edit. Its message says why there are no numbers."""
         self._settled = qt.QTimer()
@@ -36,7 +41,9 @@ class LabellingPanel(Panel):
         self.outputSelector.noneDisplay = "(a new segmentation)"
         form = widgets.section(self.layout, "Scan")
         form.addRow("Volume:", self.volumeSelector)
-        sample = self.button("Load sample", "Download an abdominal CT of Slicer's Sample Data.", self._loadSample)
+        sample = self.button(
+            "Load sample", "Download an abdominal CT of Slicer's Sample Data.", self._loadSample, self.idle
+        )
         phantom = self.button("Add phantom", "Add a synthetic torso; needs no internet.", self._addPhantom, self.idle)
         form.addRow("", widgets.row(sample, phantom))
         form.addRow("Model:", self.modelSelector)
@@ -74,9 +81,10 @@ class LabellingPanel(Panel):
         self._restore()
 
     def cleanup(self) -> None:
-        """Stop following the output too."""
+        """Stop following the output, and stop the batch."""
         self._settled.stop()
         self.follower.cancel()
+        self.batch.runner.cancel()
         super().cleanup()
 
     def onSceneClosing(self, caller: object, event: object) -> None:
@@ -162,20 +170,23 @@ class LabellingPanel(Panel):
             self._volume = self.volume
             self.onChosen(newVolume=True)
             self.outputSelector.setCurrentNode(self.logic.lastOutput(self.volume))
-            self.showResult(None)
-            self.numbersAreStale()
+            self._follow()
         self.refresh()
 
     def _onOutputChosen(self, output: Node) -> None:
         if output is not self._output:
             self._output = output
-            self.removeObservers(self.numbersAreStale)
-            for event in _changes(output) if output else ():
-                self.addObserver(output, event, self.numbersAreStale)
             self.onChosen(newVolume=False)
-            self.showResult(None)
-            self.numbersAreStale()
+            self._follow()
         self.refresh()
+
+    def _follow(self) -> None:
+        self.removeObservers(self.numbersAreStale)
+        for node in filter(None, (self._volume, self._output)):
+            for event in _changes(node):
+                self.addObserver(node, event, self.numbersAreStale)
+        self.showResult(None)
+        self.numbersAreStale()
 
     def _restore(self, caller: object = None, event: object = None) -> None:
         volume = self.logic.getParameterNode().GetNodeReference("Volume") or self.volume
@@ -185,8 +196,12 @@ class LabellingPanel(Panel):
     def _loadSample(self) -> None:
         import SampleData
 
+        def report(html: str, level: int = 0) -> None:
+            self.runner.say(re.sub("<.*?>", "", html))
+            slicer.app.processEvents(qt.QEventLoop.ExcludeUserInputEvents)
+
         with slicer.util.tryWithErrorDisplay("The sample could not be downloaded. Try Add phantom.", waitCursor=True):
-            self.choose(SampleData.downloadSample(SAMPLE), None)
+            self.choose(SampleData.SampleDataLogic(report).downloadSample(SAMPLE), None)
 
     def _addPhantom(self) -> None:
         def done(volume: Node) -> None:
@@ -242,9 +257,9 @@ class LabellingPanel(Panel):
         self.label(steps())
 
 
-def _changes(output: Node) -> tuple[int, ...]:
-    """The events that tell of a change in an output's labels."""
-    if output.IsA(LABELMAP):
-        return (output.ImageDataModifiedEvent,)
+def _changes(node: Node) -> tuple[int, ...]:
+    """The events of a volume or an output that can change the numbers."""
+    if not node.IsA(SEGMENTATION):
+        return node.ImageDataModifiedEvent, node.TransformModifiedEvent
     events = slicer.vtkSegmentation
     return events.SourceRepresentationModified, events.SegmentAdded, events.SegmentRemoved, events.SegmentModified

@@ -154,7 +154,9 @@ class LabellingLogic(Logic):
     @task
     def update(self, volume: Node, output: Node) -> Steps[Result]:
         """Measure the output as it is now, with its edits. No label changes."""
-        return (yield from self._measure(Labelling(self.job, (yield from openScan(volume)), output)))
+        result = yield from self._measure(Labelling(self.job, (yield from openScan(volume)), output))
+        WORKER.hint("scans.prepare_retraining")
+        return result
 
     @task
     def confirmSlice(self, volume: Node, output: Node, k: int) -> Steps[None]:

@@ -6,6 +6,7 @@ Slicer renumbers labels freely, so a class is known by its segment's tag, or els
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import slicer
@@ -34,7 +35,8 @@ class Part:
     image: vtk.vtkImageData | None
     value: int
     """What stands for it in ``image``."""
-    segment: "slicer.vtkSegment | None" = None
+    segment: Any
+    """None in a labelmap."""
 
 
 def parts(output: Node, known: Sequence[LabelClass]) -> list[Part]:
@@ -56,7 +58,8 @@ def parts(output: Node, known: Sequence[LabelClass]) -> list[Part]:
             for each in segments
         ]
     else:
-        found = [("", *named, output.GetImageData(), value, None) for value, named in _values(output, known)]
+        image = output.GetImageData()
+        found = [("", title, colour, image, value, None) for value, title, colour in _values(output, known)]
     result: dict[str, Part] = {}
     for tag, title, colour, image, value, segment in sorted(found, key=lambda each: not each[0]):
         match = (label.name for label in known if _key(title) in (label.name, _key(label.title)))
@@ -120,10 +123,11 @@ def write(
         else:
             output.CopyOrientation(volume)
             slicer.util.updateVolumeFromArray(output, labels)
-            nameColours(output, classes)
+            _nameColours(output, classes)
+        output.Modified()
 
 
-def nameColours(labelmap: Node, classes: Sequence[LabelClass]) -> None:
+def _nameColours(labelmap: Node, classes: Sequence[LabelClass]) -> None:
     """Give a labelmap a colour table of its own, which names the classes."""
     colours = helperOf(labelmap, "CTTissue.colours", "vtkMRMLColorTableNode", "colours")
     with slicer.util.NodeModify(colours):
@@ -156,7 +160,7 @@ def _writeSegments(output: Node, labels: NDArray, classes: Sequence[LabelClass],
     image.Modified()
 
 
-def _values(labelmap: Node, known: Sequence[LabelClass]) -> Iterator[tuple[int, tuple]]:
+def _values(labelmap: Node, known: Sequence[LabelClass]) -> Iterator[tuple[int, str, Any]]:
     """A labelmap's values, each with a title and colour: from its own colour table, or else the class of that value."""
     if labelmap.GetImageData() is None:
         return
@@ -164,11 +168,11 @@ def _values(labelmap: Node, known: Sequence[LabelClass]) -> Iterator[tuple[int, 
     for value in sorted({int(value) for plane in slicer.util.arrayFromVolume(labelmap) for value in _unique(plane)}):
         if colours and not colours.GetSingletonTag() and colours.GetColorDefined(value):
             colours.GetColor(value, rgba := [0.0] * 4)
-            yield value, (colours.GetColorName(value), rgba[:3])
+            yield value, colours.GetColorName(value), rgba[:3]
         elif label := next((label for label in known if label.value == value), None):
-            yield value, (label.title, np.divide(label.colour, 255))
+            yield value, label.title, np.divide(label.colour, 255)
         else:
-            yield value, (f"Label {value}", GREY)
+            yield value, f"Label {value}", GREY
 
 
 def _unique(plane: NDArray) -> NDArray:

@@ -23,7 +23,7 @@ Need = Callable[[], str | None]
 def describeModule(module: Any, title: str, category: str, summary: str) -> None:
     """Fill in what Slicer shows of a module."""
     module.title, module.categories = title, [category]
-    module.dependencies = ["Segmentations", "SegmentEditor", "Volumes"]
+    module.dependencies = ["SampleData", "Segmentations", "SegmentEditor", "Volumes"]
     module.contributors = ["The CTTissue contributors"]
     module.helpText = f"{summary} For research use only."
     module.acknowledgementText = "The training data is credited in the extension's documentation."
@@ -75,6 +75,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """A button that is disabled, with a tooltip that says why, while one of its ``needs`` is not met."""
 
         def act() -> None:
+            self.runner.say("")
             try:
                 action()
             except (InputError, OSError) as error:
@@ -88,7 +89,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def idle(self) -> str | None:
         """A ``Need``: no job is under way."""
-        return self.runner.job and "Wait for the job under way, or cancel it."
+        return "Wait for the job under way, or cancel it." if self.runner.job else None
 
     def refresh(self) -> None:
         """Enable the buttons that can be pressed now."""

@@ -15,7 +15,8 @@ class ReviewSection:
     """The open case is the panel's volume and output, so it is corrected like any other."""
 
     def __init__(self, panel: Any) -> None:
-        self._panel, self._folder, self._rows = panel, "", []
+        self._panel, self._folder, self._index = panel, "", 0
+        self._rows: list[dict[str, Any]] = []
         form = widgets.section(panel.layout, "Review a batch", collapsed=True)
         self.folder = widgets.pathEdit(folder=True)
         self.folder.connect("currentPathChanged(QString)", panel.refresh)
@@ -30,6 +31,8 @@ class ReviewSection:
         start = button("Start review", "List the cases and open the first.", self._start, panel.idle, self._hasFolder)
         form.addRow(widgets.row(self.flaggedOnly, start))
         form.addRow(self.table.widget)
+        self.notices = widgets.label()
+        form.addRow(self.notices)
         form.addRow(
             widgets.row(
                 button("Previous", "Open the case before.", lambda: self._open(self._index - 1), *ready),
@@ -38,7 +41,6 @@ class ReviewSection:
                 button("Next", "Open the case after.", lambda: self._open(self._index + 1), *ready),
             )
         )
-        self._index = 0
 
     def follow(self, result: Result) -> None:
         """Show a case's new numbers in the list."""
@@ -74,7 +76,7 @@ class ReviewSection:
         panel = self._panel
         if not 0 <= index < len(self._rows):
             waiting = sum(row["needs_review"] for row in self._rows)
-            panel.runner.say(" ".join([f"End of the list. Flagged cases left: {waiting}.", *panel.logic.notices]))
+            panel.runner.say(f"End of the list. Flagged cases left: {waiting}.")
             return
 
         def steps() -> Steps[Result]:
@@ -108,3 +110,4 @@ class ReviewSection:
             ]
         )
         self.table.widget.selectRow(self._index)
+        self.notices.text = "\n".join(self._panel.logic.notices)

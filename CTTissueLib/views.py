@@ -1,10 +1,15 @@
 """The slice views and the Segment Editor."""
 
 import slicer
+import vtk
 
+from cttissue.errors import InputError
 from CTTissueLib import Node
 from CTTissueLib.grid import Grid
+from CTTissueLib.outputs import BINARY
 from CTTissueLib.worker import Steps
+
+SURFACE = "Closed surface"
 
 
 def sliceInView(volume: Node) -> int | None:
@@ -21,7 +26,7 @@ def sliceInView(volume: Node) -> int | None:
 def show(volume: Node, output: Node = None, *, fit: bool = False) -> None:
     """Show a volume, and over it a labelmap. A segmentation shows by itself."""
     labelmap = output if output and output.IsA("vtkMRMLLabelMapVolumeNode") else None
-    slicer.util.setSliceViewerLayers(background=volume, label=labelmap, fit=fit)
+    slicer.util.setSliceViewerLayers(background=volume, label=labelmap, labelOpacity=0.4 if labelmap else None, fit=fit)
 
 
 def jumpTo(volume: Node, k: int) -> None:
@@ -33,15 +38,30 @@ def jumpTo(volume: Node, k: int) -> None:
 
 
 def toggleSurfaces(output: Node) -> Steps[None]:
-    """Show a segmentation in the 3D view, or hide it there."""
+    """Show a segmentation in the 3D view, or hide it there. Each segment is a step, so that Slicer responds."""
     segmentation = output.GetSegmentation()
-    if segmentation.ContainsRepresentation("Closed surface"):
+    if segmentation.ContainsRepresentation(SURFACE):
         output.RemoveClosedSurfaceRepresentation()
         return
-    yield 0.0, "Making the surfaces"
-    segmentation.SetConversionParameter("Conversion method", "1")  # Surface nets, several times quicker.
+    segmentation.SetConversionParameter("Conversion method", "1")  # Surface nets, with their own smoothing.
     segmentation.SetConversionParameter("SurfaceNets smoothing", "1")
-    output.CreateClosedSurfaceRepresentation()
+
+    def versions() -> dict[str, int]:
+        names = segmentation.GetSegmentIDs()
+        return {name: segmentation.GetSegment(name).GetRepresentation(BINARY).GetMTime() for name in names}
+
+    before, surfaces = versions(), dict[str, vtk.vtkPolyData]()
+    for name in before:
+        yield len(surfaces) / len(before), "Making the surfaces"
+        if versions() != before:
+            raise InputError("The segmentation was edited meanwhile. Press Show 3D again.")
+        surfaces[name] = vtk.vtkPolyData()
+        slicer.modules.segmentations.logic().GetSegmentClosedSurfaceRepresentation(output, name, surfaces[name], False)
+    with slicer.util.NodeModify(output):
+        for name, surface in surfaces.items():
+            segmentation.GetSegment(name).AddRepresentation(SURFACE, surface)
+        segmentation.InvokeEvent(segmentation.ContainedRepresentationNamesModified)
+        output.Modified()
     slicer.util.resetThreeDViews()
 
 

@@ -47,7 +47,7 @@ def label(text: str = "") -> Widget:
 
 def choice(items: Sequence[tuple[str, str]] = (), widget: Widget = None) -> Widget:
     """A combo box of (title, key) pairs, or a new filling for one. It keeps its selection and emits nothing."""
-    widget = widget or qt.QComboBox()
+    widget = qt.QComboBox() if widget is None else widget
     selected, blocked = widget.currentData, widget.blockSignals(True)
     widget.clear()
     for title, key in items:

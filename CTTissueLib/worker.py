@@ -6,6 +6,7 @@ its end, and a panel advances it from a timer. There are no threads, since Pytho
 
 import atexit
 import functools
+import inspect
 import os
 import shutil
 import subprocess
@@ -65,11 +66,11 @@ class Job:
         """Take no further step."""
         if not self.done:
             self.cancelled = True
-            if not self._steps.gi_running:
+            if not self._stepping():
                 self._finish()
 
     def _advance(self) -> None:
-        if self._steps.gi_running:  # A step has let Qt process events, and a timer has fired.
+        if self._stepping():  # A step has let Qt process events, and a timer has fired.
             return
         try:
             self.progress = next(self._steps)
@@ -81,6 +82,9 @@ class Job:
             if not self.cancelled:
                 return
         self._finish()
+
+    def _stepping(self) -> bool:
+        return inspect.getgeneratorstate(self._steps) == inspect.GEN_RUNNING
 
     def _finish(self) -> None:
         self.done = True
@@ -133,6 +137,11 @@ class Worker:
             self._send(cancel=number)
             raise
 
+    def hint(self, operation: str) -> None:
+        """Give a running worker something to do meanwhile, and do not wait for it."""
+        self._requests += 1
+        self._send(id=self._requests, operation=operation, arguments={})
+
     def load(self, key: object, **arguments: Any) -> Steps[Any]:
         """Have the worker open a scan, unless it still holds the one with this ``key``."""
         if key == self._scan:
@@ -146,7 +155,7 @@ class Worker:
     def stop(self) -> None:
         """End the process. In Slicer it is only a launcher, so it is asked to leave and not killed."""
         process, self.process, self._scan = self.process, None, None
-        if process:
+        if process and process.stdin:
             with suppress(OSError):
                 process.stdin.close()
             with suppress(subprocess.TimeoutExpired):
@@ -170,7 +179,7 @@ class Worker:
         return self.process
 
     def _send(self, **message: Any) -> None:
-        if self.process:
+        if self.process and self.process.stdin:
             line = encode(message, self.folder)
             with suppress(OSError):  # It has died, which the next poll reports.
                 self.process.stdin.write(line)
@@ -179,8 +188,8 @@ class Worker:
     def _replies(self) -> list[dict[str, Any]]:
         with suppress(FileNotFoundError), (self.folder / REPLIES).open("rb") as replies:
             replies.seek(self._bytes_read)
-            lines = [line for line in replies if line.endswith(b"\n")]
-            self._bytes_read += sum(map(len, lines))
+            *lines, _unfinished = replies.read().split(b"\n")
+            self._bytes_read += sum(len(line) + 1 for line in lines)
             return [decode(line, self.folder) for line in lines]
         return []
 
@@ -213,5 +222,5 @@ class task:
         def blocking(*arguments: Any, **options: Any) -> Any:
             return self._worker.submit(steps(*arguments, **options)).wait()
 
-        blocking.steps = steps
+        vars(blocking)["steps"] = steps
         return blocking

@@ -14,6 +14,7 @@ import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
+from cttissue.classes import COMPOSITION
 from CTTissueLib import Widget, widgets
 from CTTissueLib.batch_section import BatchSection
 from CTTissueLib.edits import remember, settingsOf
@@ -30,12 +31,7 @@ PATIENT = {
     "weight_kg": ("Weight:", " kg", 400),
     "age_years": ("Age:", " years", 120),
 }
-COMPARTMENTS = {
-    "muscle": ("Skeletal muscle", "smi_cm2_m2"),
-    "sat": ("Subcutaneous fat", "sat_index_cm2_m2"),
-    "vat": ("Visceral fat", "vat_index_cm2_m2"),
-    "imat": ("Intermuscular fat", "imat_index_cm2_m2"),
-}
+COMPARTMENTS = {"muscle": "Muscle", "sat": "SAT", "vat": "VAT", "imat": "IMAT"}
 
 
 class L3Composition(ScriptedLoadableModule):
@@ -75,13 +71,13 @@ class L3CompositionWidget(LabellingPanel):
         self._buildPatient(widgets.section(self.layout, "Patient"))
 
         form = widgets.section(self.layout, "Measures")
-        self.summary, self.flags = widgets.label(), widgets.label()
+        self.summary, self.flags, self.passed = widgets.label(), widgets.label(), widgets.label()
         self.flags.styleSheet = "color: #c77700"
         self.measures = widgets.Table("Tissue", "Area (cm²)", "Index (cm²/m²)", "Mean HU")
-        for widget in self.summary, self.flags, self.measures.widget, self.follower.message:
+        for widget in self.summary, self.flags, self.measures.widget, self.passed, self.follower.message:
             form.addRow(widget)
         self.cutoffs = widgets.Table("Cut-off", "Limit", "Answer")
-        widgets.section(self.layout, "Cut-offs").addRow(self.cutoffs.widget)
+        widgets.section(self.layout, "Cut-offs", collapsed=True).addRow(self.cutoffs.widget)
 
         self.buildCorrections()
         form = widgets.section(self.layout, "Results", collapsed=True)
@@ -112,13 +108,9 @@ class L3CompositionWidget(LabellingPanel):
         self.summary.text = _summary(values)
         self.flags.text = "\n".join(f"⚠ {result.words[flag]}" for flag in values.get("flags", ()))
         self.summary.visible, self.flags.visible = bool(values), bool(values.get("flags"))
-        self.measures.show(
-            [
-                (title, *(widgets.number(values[key]) for key in (f"{name}_area_cm2", index, f"{name}_mean_hu")))
-                for name, (title, index) in COMPARTMENTS.items()
-                if measured
-            ]
-        )
+        rows = [_compartment(values, name) for name in COMPARTMENTS] if measured else []
+        self.measures.show(rows, [label.colour for label in COMPOSITION])
+        self.passed.text, self.passed.visible = result.words["cutoffs"] if measured else "", measured
         verdicts = values["cutoffs"].items() if measured else ()
         self.cutoffs.show([(result.words[key], each["threshold"], each["answer"]) for key, each in verdicts])
         for name, box in self.numbers.items():
@@ -199,11 +191,16 @@ def _summary(values: dict[str, Any]) -> str:
     return f"{values['level'] or 'No known level'} at slice {values['slice']} ({how}){edited}."
 
 
+def _compartment(values: dict[str, Any], name: str) -> list[str]:
+    keys = f"{name}_area_cm2", "smi_cm2_m2" if name == "muscle" else f"{name}_index_cm2_m2", f"{name}_mean_hu"
+    return [COMPARTMENTS[name], *(widgets.number(values[key]) for key in keys)]
+
+
 def _recorded(values: dict[str, Any], name: str, unit: str) -> str:
     """What stands in a field in which nothing is typed."""
     if values.get(f"{name.split('_')[0]}_source") != "dicom":
         return "unknown" if values else "from DICOM, if it is there"
-    return f"{values[name] if name == 'sex' else round(values[name], 1)}{unit} (DICOM)"
+    return f"{values[name]:{'' if name == 'sex' else '.4g'}}{unit} (DICOM)"
 
 
 class L3CompositionTest(SelfTest):

@@ -222,6 +222,10 @@ class WindowClassifierWidget(Panel):
             self.addObserver(slicer.mrmlScene, event, self._showRows)
         self._showRows()
 
+    def cleanup(self) -> None:
+        self.viewer.cancel()
+        super().cleanup()
+
     def onSceneClosing(self, caller: object, event: object) -> None:
         super().onSceneClosing(caller, event)
         self.viewer.cancel()

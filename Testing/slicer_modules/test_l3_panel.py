@@ -90,6 +90,15 @@ def test_labels_that_cannot_be_measured_leave_no_old_numbers(application, panel,
     assert len(cells(panel.results)) == 1 and panel.follower.message.text == ""
 
 
+def test_an_added_segment_subdivides_the_muscle_and_takes_nothing_from_it(application, panel, volume):
+    click(panel, "Apply")
+    before, psoas = muscle_cm2(panel), mask(panel.output, "muscle", volume)
+    psoas[:, :, : psoas.shape[2] // 2] = False
+    paint(application, volume, panel.output, panel.output.GetSegmentation().AddEmptySegment("", "Psoas"), psoas)
+    settle(panel)
+    assert muscle_cm2(panel) == before and "Added segments" in panel.flags.text
+
+
 def test_patient_values_come_from_dicom_and_can_be_typed_over(panel, volume, tmp_path, monkeypatch):
     header = pydicom.examples.ct
     header.PatientSex, header.PatientAge, header.PatientSize, header.PatientWeight = "M", "061Y", 1.8, 81

@@ -11,12 +11,13 @@ from extension.archive import MODULES, ROOT
 
 FILES = [*(ROOT / name / f"{name}.py" for name in MODULES), *(ROOT / "CTTissueLib").glob("*.py")]
 IN_THE_APPLICATION = {
-    "slicer.mrmlScene": "Base/QTCore/qSlicerCoreApplication.cxx",
+    "slicer.mrmlScene": "Base/Python/slicerqt.py",
+    "slicer.app": "Base/Python/slicer/__init__.py",
     "slicer.modules": "Base/Python/slicer/__init__.py",
     "slicer.qMRMLNodeComboBox": "Libs/MRML/Widgets/qMRMLNodeComboBox.h",
     "ctk.ctkCollapsibleButton": "Libs/Widgets/ctkCollapsibleButton.h",
     "ctk.ctkPathLineEdit": "Libs/Widgets/ctkPathLineEdit.h",
-    "SampleData.downloadSample": "Modules/Scripted/SampleData/SampleData.py",
+    "SampleData.SampleDataLogic": "Modules/Scripted/SampleData/SampleData.py",
 }
 """What ``slicer-core`` lacks, and where the source of Slicer 5.12 or of CTK defines it."""
 

@@ -149,7 +149,12 @@ def test_a_model_from_strokes_alone_is_renamed_shared_and_reverted(application, 
 
 def test_sample_labelmap_3d_and_table(application, panel, phantom, tmp_path, monkeypatch):
     part = type(phantom.volume).from_array(phantom.volume.hu[25:35], phantom.volume.affine)
-    monkeypatch.setitem(sys.modules, "SampleData", SimpleNamespace(downloadSample=lambda name: add_volume(part, name)))
+
+    def sample_data(report):
+        report("<i>Downloaded</i>")
+        return SimpleNamespace(downloadSample=lambda name: add_volume(part, name))
+
+    monkeypatch.setitem(sys.modules, "SampleData", SimpleNamespace(SampleDataLogic=sample_data))
     click(panel, "Load sample")
     panel.outputSelector.setCurrentNode(labelmap := slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode"))
     click(panel, "Apply")
@@ -160,6 +165,7 @@ def test_sample_labelmap_3d_and_table(application, panel, phantom, tmp_path, mon
     click(panel, "Edit")
     assert mask(panel.output, "blood", panel.volume)[0].all()
     click(panel, "Show 3D")
+    assert panel.output.GetDisplayNode().GetDisplayRepresentationName3D() == "Closed surface"
     assert panel.output.GetClosedSurfaceInternalRepresentation("bone").GetNumberOfCells() > 100
     application.answers.append(str(tmp_path / "table.csv"))
     click(panel, "Save table…")
@@ -184,6 +190,9 @@ def test_first_use_asks_and_a_failed_install_can_be_run_again(lib, application, 
 def test_first_use_installs_with_progress_and_then_does_the_job(lib, application, panel, monkeypatch):
     class Installation:  # The real one, which runs pip, has tests of its own.
         fraction, doing, cancelled = 0.5, "Fetching", 0
+
+        def __init__(self, wheels):
+            assert wheels is None
 
         def poll(self):
             return lib.installation.is_ready()

@@ -73,6 +73,7 @@ class Application:
         slicer.modules.SegmentEditorWidget = SimpleNamespace(editor=self.editor)
         slicer.qMRMLNodeComboBox = Class(widgets.qMRMLNodeComboBox)
         slicer.app = SimpleNamespace(layoutManager=lambda: SimpleNamespace(mrmlSliceLogics=lambda: self.logics))
+        slicer.app.processEvents = self.qt.processEvents
         slicer.util.confirmOkCancelDisplay = self._ask
         slicer.util.getModuleWidget = lambda name: getattr(slicer.modules, f"{name}Widget")
         slicer.util.selectModule = lambda name: setattr(self, "module", name)

@@ -8,11 +8,12 @@ from PyQt5 import QtWidgets
 
 from Testing.slicer_stand_ins.strict_qt import plain, slot_errors
 
-PATIENCE_S = 300
+PATIENCE_S = 120
 
 
 def button(panel, text):
-    (found,) = [each for each in plain(panel.parent).findChildren(QtWidgets.QPushButton) if each.text() == text]
+    buttons = plain(panel.parent).findChildren(QtWidgets.QPushButton)
+    (found,) = [each for each in buttons if each.text() == text and not each.isHidden()]
     return found
 
 

@@ -77,7 +77,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
     def setMRMLScene(self, scene):
         self._scene = scene
-        events = scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent
+        events = scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndImportEvent, scene.EndCloseEvent
         tags = [scene.AddObserver(event, self._update) for event in events]
         self.destroyed.connect(lambda: [scene.RemoveObserver(tag) for tag in tags])
         self._update()
@@ -103,7 +103,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         return list(filter(fits, slicer.util.getNodesByClass("vtkMRMLNode") if self._scene else ()))
 
     def _update(self, caller=None, event=None):
-        if not self._scene.IsBatchProcessing():
+        if not (self._scene.IsImporting() or self._scene.IsClosing()):
             self.setCurrentNode(self._current)
 
 

@@ -27,7 +27,11 @@ def run(progress: Progress, folder: str, output: str, **options: Any) -> dict[st
     if Path(sys.executable).stem == "PythonSlicer":
         sys.executable = psutil.Process().exe()
     notices: list[str] = []
-    result = run_batch(folder, output, **options, notice=notices.append, progress=progress)
+
+    def report(fraction: float, doing: str) -> None:
+        progress(fraction, "\n".join([*notices, doing]))
+
+    result = run_batch(folder, output, **options, notice=notices.append, progress=report)
     return {"summary": result.summary, "notices": notices}
 
 

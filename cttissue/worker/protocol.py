@@ -51,15 +51,14 @@ def decode(line: bytes, folder: Path) -> dict[str, Any]:
             array = np.load(path := folder / value["$array"])
             path.unlink()
             return array
-        return label_class(value["$class"]) if "$class" in value else value
+        return LabelClass(**with_tuples(value["$class"])) if "$class" in value else value
 
     return json.loads(line, object_hook=rich)
 
 
-def label_class(fields: dict[str, Any]) -> LabelClass:
-    """A class from its fields as JSON gives them back."""
-    values: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
-    return LabelClass(**values)
+def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    """A frozen dataclass's fields as they were before JSON made lists of its tuples."""
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
 
 
 def joined(classes: Sequence[LabelClass], more: Iterable[LabelClass]) -> tuple[LabelClass, ...]:

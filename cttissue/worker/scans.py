@@ -4,6 +4,7 @@ Labels are on the working grid. They have the values of ``classes``, which are t
 """
 
 import functools
+import importlib
 import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -21,10 +22,12 @@ from cttissue.learning.modelfile import Job, Model
 from cttissue.learning.segmenter import Segmenter
 from cttissue.progress import Progress
 from cttissue.worker.models import opened
-from cttissue.worker.protocol import joined
+from cttissue.worker.protocol import joined, with_tuples
 
 Labels = NDArray[np.uint8]
 Classes = Sequence[LabelClass]
+
+ADDED = {"added_segments": "Added segments count as the tissue under them. Erase what must not count"}
 
 _held: list[Scan] = []
 _segmenter = functools.lru_cache(maxsize=1)(Segmenter)
@@ -40,11 +43,11 @@ def load(
 ) -> dict[str, Any] | None:
     """Hold a scan. One that has no regular grid is sent back resampled instead, for Slicer to work on."""
     _held.clear()
-    facts = ScanInfo(**{key: tuple(value) if isinstance(value, list) else value for key, value in info.items()})
+    facts = ScanInfo(**with_tuples(info))
     if dicom:
         from cttissue.imaging.dicom.facts import info_of_file
 
-        facts = replace(info_of_file(dicom), resampled=facts.resampled, flags=facts.flags)
+        facts = replace(info_of_file(dicom), resampled=facts.resampled).flagged(*facts.flags)
     if stack:
         return sent(volume_from_slices(array, *stack, facts))
     assert affine is not None
@@ -92,11 +95,20 @@ def retrain(
     replace(learnt, job=job, name=Path(output).parent.name).save(output)
 
 
+def prepare_retraining(progress: Progress) -> None:
+    """Do the slow import while the user is still painting."""
+    importlib.import_module("sklearn.ensemble")
+
+
 def least_certain(progress: Progress, job: Job, model: str, edited: list[int]) -> int:
-    """The slice, other than the edited ones, where a correction helps most."""
+    """The slice, other than the edited ones, where a correction helps most. For L3, one of the lumbar spine."""
     from cttissue.learning.corrections import least_certain_slice
 
-    return least_certain_slice(opened(model, job), _held[0], progress=progress)
+    scan, loaded = _held[0], opened(model, job)
+    spine = _spine(scan, loaded, progress) if job == "l3" else None
+    middles = spine.slices.values() if spine and spine.slices else (0, len(scan.volume.hu) - 1)
+    slices = sorted(set(range(round(min(middles)), round(max(middles)) + 1)) - {*edited, *scan.volume.info.gaps})
+    return least_certain_slice(loaded, scan, slices, progress=progress)
 
 
 def tissue_table(progress: Progress, labels: Labels, classes: Classes) -> list[dict[str, Any]]:
@@ -120,7 +132,7 @@ def measure_l3(
     """
     from cttissue.l3.analysis import analyse_l3
     from cttissue.l3.cutoffs import CUTOFFS
-    from cttissue.l3.flags import explain
+    from cttissue.l3.flags import FLAGS
     from cttissue.l3.result import table_row
 
     scan, loaded = _held[0], opened(model, "l3")
@@ -131,16 +143,17 @@ def measure_l3(
         k, labels, classes, corrected = shown
         whole = np.zeros(scan.volume.hu.shape, np.uint8)  # A whole volume keeps the level as found, not as chosen.
         whole[k] = _renumbered(labels, classes, COMPOSITION)
+        if (added := (labels > 0) & (whole[k] == 0)).any():
+            whole[k][added] = Segmenter(loaded, COMPOSITION).label(scan, [k], exact=True)[0][added]
         result = analyse_l3(scan, **options, labels=whole, progress=progress)
-        others = ("added_segments_are_not_counted",) if labels[whole[k] == 0].any() else ()
-        result = replace(result, corrected=corrected, flags=result.flags + others)
+        result = replace(result, corrected=corrected, flags=(*result.flags, *(ADDED if added.any() else ())))
     values = result.to_json()
     return {
         "values": values,
         "labels": result.labels,
         "row": table_row(values),
         "checksum": f"{zlib.crc32(scan.volume.hu[len(scan.volume.hu) // 2].tobytes()):08x}",
-        "words": {flag: explain(flag) for flag in result.flags} | {each.key: each.title for each in CUTOFFS},
+        "words": FLAGS | ADDED | {"cutoffs": result.cutoffs_in_words()} | {each.key: each.title for each in CUTOFFS},
     }
 
 
@@ -151,7 +164,7 @@ def _spine(scan: Scan, model: Model, progress: Progress) -> Any:
     if len(scan.volume.hu) == 1:
         return None
     progress(0, "Finding the level")
-    networks = [array for stage in model.stages if stage.type == "network" for array in stage.arrays.values()]
+    networks = [array.tobytes() for stage in model.stages if stage.type == "network" for array in stage.arrays.values()]
     return scan.keep(("spine", *map(zlib.crc32, networks)), lambda: find_levels(scan, model))
 
 
