@@ -26,6 +26,7 @@ _HOMES = {
     "open_case": "cohort.review",
     "save_review": "cohort.review",
     "measure_l3": "reports.l3",
+    "paper_experiments": "reports.experiments",
     "find_scans": "imaging.finding",
     "list_series": "imaging.dicom.loading",
     "read_labels": "imaging.labels",

@@ -5,6 +5,7 @@ These files import nothing heavy until ``run``, so that ``--help`` answers at on
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -18,6 +19,7 @@ COMMANDS: tuple[str, ...] = (
     "window",
     "train",
     "evaluate",
+    "experiments",
     "batch",
     "series",
 )
@@ -33,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name in COMMANDS:
         module = importlib.import_module(f"cttissue.cli.{name}")
         module.add_parser(commands).set_defaults(run=module.run)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe cannot take every character
     options = parser.parse_args(argv)
     try:
         return options.run(options) or 0

@@ -28,8 +28,6 @@ def run(options: argparse.Namespace) -> None:
     }
     if "steps" in given and (options.job == "window" or options.steps < 1):
         raise InputError("--steps is for `train tissues` and `train l3`, and takes a whole number from 1 up.")
-    if "base" in given and len(given) > 1 and options.job != "window":
-        raise InputError("--base keeps the base's networks and recipe. Leave out --steps and --recipe.")
     if "weights" in given and options.job != "l3":
         raise InputError("--weights is for `train l3 --recipe paper`. Leave it out.")
     with progress_bar() as progress:

@@ -59,12 +59,12 @@ class Sample:
         return cls(*map(np.concatenate, columns))
 
 
-def check_recipe(recipe: str | None, base: object) -> None:
-    """Refuse an unknown recipe, and the paper's on top of a base."""
+def check_recipe(recipe: str | None, base: object, steps: int | None) -> None:
+    """Refuse an unknown recipe, and any recipe or steps on top of a base."""
     if recipe not in (None, "default", "paper"):
         raise InputError(f"There is no recipe {recipe!r} for scans. Choose default or paper.")
-    if recipe == "paper" and base is not None:
-        raise InputError("The paper's method learns from the labels alone. Leave out either the base or the recipe.")
+    if base is not None and (recipe or steps):
+        raise InputError("--base keeps the base's networks and recipe. Leave out --steps and --recipe.")
 
 
 def labelled_cases(cases: Sequence[Case], kind: Kind) -> list[Case]:
