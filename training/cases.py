@@ -25,7 +25,7 @@ def options(description: str) -> argparse.Namespace:
 
 
 def assemble(trunk: Path, more: Path | None, folder: Path) -> list[Case]:
-    """Lay out every case under ``folder``: those of ``trunk``, then those of sources.csv, whose scans are in ``more``."""
+    """Lay out under ``folder`` the cases of ``trunk``, then those of sources.csv, whose scans are in ``more``."""
     sources = find_cases(trunk)
     if more:
         with (HERE / "sources.csv").open(encoding="utf-8", newline="") as file:

@@ -8,6 +8,8 @@ Stopped, it goes on from its checkpoints.
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from cttissue.classes import COMPOSITION, TISSUES
 from cttissue.cli.progress import progress_bar
 from cttissue.features.scan import Scan
@@ -15,7 +17,7 @@ from cttissue.imaging.phantom import torso_phantom
 from cttissue.l3 import level_training
 from cttissue.learning.cases import FOLDS, Case
 from cttissue.learning.modelfile import SHIPPED, Model
-from cttissue.learning.networks import recipe
+from cttissue.learning.networks import recipe, segmentation
 from cttissue.learning.networks.folds import Networks, train_by_fold
 from cttissue.learning.segmenter import network_stage
 from cttissue.learning.training import labelled_cases, summarise
@@ -23,6 +25,7 @@ from cttissue.progress import Progress, part, silent
 from training.cases import assemble, options
 
 LEVEL_STEPS = 2400
+PHANTOM_SLICES = 6
 EVERY_FOLD = -1
 
 
@@ -35,6 +38,14 @@ def train_levels(cases: Sequence[Case], work: Path, progress: Progress = silent)
     ]
     untrained = level_training.new_network()
     return train_by_fold(level_training.train, untrained, examples, LEVEL_STEPS, work / "levels", progress)
+
+
+def anatomy_examples(cases: Sequence[Case]) -> list[tuple[int, segmentation.Example]]:
+    """The labelled slices, and likewise a few of the phantom."""
+    phantom = torso_phantom()
+    scan, slices = Scan(phantom.volume), np.linspace(10, len(phantom.tissues) - 10, PHANTOM_SLICES).astype(int)
+    drawn = [segmentation.example(scan, k, phantom.tissues[k], None) for k in slices]
+    return [*recipe.slice_examples(cases), *((EVERY_FOLD, example) for example in drawn)]
 
 
 def save_models(cases: Sequence[Case], anatomy: Networks, levels: Networks, work: Path) -> None:
@@ -54,7 +65,10 @@ def main() -> None:
     cases = assemble(chosen.trunk, chosen.more, chosen.work / "cases")
     with progress_bar() as progress:
         levels = train_levels(cases, chosen.work, part(progress, 0, 0.3))
-        anatomy = recipe.train_anatomy(cases, recipe.STEPS, chosen.work / "anatomy", part(progress, 0.3, 0.95))
+        examples, untrained = anatomy_examples(cases), segmentation.new_network()
+        anatomy = train_by_fold(
+            segmentation.train, untrained, examples, recipe.STEPS, chosen.work / "anatomy", part(progress, 0.3, 0.95)
+        )
         progress(0.95, "Fitting the forests")
         save_models(cases, anatomy, levels, chosen.work)
 

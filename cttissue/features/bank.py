@@ -1,6 +1,7 @@
 """Features by name, and their values at chosen voxels. The whole feature matrix of a scan is never held."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +36,7 @@ class Sampler:
         self.scan = scan
         self._features = features
         self._coarse_columns = np.flatnonzero([feature.coarse for feature in features])
-        self._fine_columns = np.flatnonzero([not feature.coarse for feature in features])
+        self._fine_columns = [column for column, feature in enumerate(features) if not feature.coarse]
         self._stacks: dict[int, Image] = {}
         self._plane: Plane | None = None
         self._images: list[Image] = []
@@ -66,13 +67,13 @@ class Sampler:
 
     def _stack(self, k: int) -> Image:
         plane = Plane(self.scan, self.scan.coarse, k)
-        images = np.array([self._features[column].compute(plane) for column in self._coarse_columns], np.float32)
+        images = np.array([feature.compute(plane) for feature in self._features if feature.coarse], np.float32)
         return images.transpose(1, 2, 0).copy()
 
 
 @compiled
 def _interpolate(
-    below: Image, above: Image, share: float, ys: NDArray, xs: NDArray, pixels: NDArray, columns: NDArray, rows: Image
+    below: Image, above: Image, share: Any, ys: NDArray, xs: NDArray, pixels: NDArray, columns: NDArray, rows: Image
 ) -> None:
     """Fill ``columns`` of ``rows`` from two coarse slices shaped (rows, columns, features), trilinearly."""
     height, width, count = below.shape

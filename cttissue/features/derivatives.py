@@ -1,9 +1,10 @@
 """Gradient, Laplacian, Hessian and structure tensor, as central differences of the smoothed scan, per millimetre.
 
-The gradient and Laplacian, the Hessian and the structure tensor are those within the axial slice, because slices may
-be ten times as far apart as pixels. ``slope`` is the change from slice to slice.
+They are taken within the axial slice, because slices may be ten times as far apart as pixels.
+``slope`` is the change from slice to slice.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -38,9 +39,8 @@ def _gradient(sigma_mm: float, plane: Plane) -> Image:
 
 def _slope(sigma_mm: float, plane: Plane) -> Image:
     reach = sigma_mm / plane.grid.spacing_mm[0]
-    return np.abs(plane.blur(plane.grid.at(plane.k + reach) - plane.grid.at(plane.k - reach), sigma_mm)) / (
-        2 * sigma_mm
-    )
+    rise = plane.grid.at(plane.k + reach) - plane.grid.at(plane.k - reach)
+    return np.abs(plane.blur(rise, sigma_mm)) / np.float32(2 * sigma_mm)
 
 
 def _laplacian(sigma_mm: float, plane: Plane) -> Image:
@@ -58,16 +58,17 @@ def _structure(which: int, sigma_mm: float, plane: Plane) -> Image:
     return plane.share(("structure", sigma_mm), lambda: eigenvalues(*entries))[which]
 
 
+_MEASURES: dict[str, Callable[[float, Plane], Image]] = {
+    "gradient": _gradient,
+    "slope": _slope,
+    "laplacian": _laplacian,
+    "hessian.largest": partial(_hessian, 0),
+    "hessian.smallest": partial(_hessian, 1),
+    "structure.largest": partial(_structure, 0),
+    "structure.smallest": partial(_structure, 1),
+}
 FEATURES = [
-    Feature(f"{name}({mm:g}mm)", partial(compute, *arguments, mm), coarse=True)
-    for name, compute, *arguments in (
-        ("gradient", _gradient),
-        ("slope", _slope),
-        ("laplacian", _laplacian),
-        ("hessian.largest", _hessian, 0),
-        ("hessian.smallest", _hessian, 1),
-        ("structure.largest", _structure, 0),
-        ("structure.smallest", _structure, 1),
-    )
+    Feature(f"{name}({mm:g}mm)", partial(compute, mm), coarse=True)
+    for name, compute in _MEASURES.items()
     for mm in COARSE_SCALES_MM
 ]

@@ -1,5 +1,6 @@
 """The minimum, maximum and variance around a voxel, within its slice."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -26,12 +27,13 @@ def _variance(sigma_mm: float, plane: Plane) -> Image:
     return np.maximum(plane.blur(plane.hu**2, sigma_mm) - plane.smooth(sigma_mm, across_slices=False) ** 2, 0)
 
 
+_MEASURES: dict[str, Callable[[float, Plane], Image]] = {
+    "minimum": partial(_extreme, np.minimum),
+    "maximum": partial(_extreme, np.maximum),
+    "variance": _variance,
+}
 FEATURES = [
-    Feature(f"{name}({mm:g}mm)", partial(compute, *arguments, mm), coarse=mm in COARSE_SCALES_MM)
-    for name, compute, *arguments in (
-        ("minimum", _extreme, np.minimum),
-        ("maximum", _extreme, np.maximum),
-        ("variance", _variance),
-    )
+    Feature(f"{name}({mm:g}mm)", partial(compute, mm), coarse=mm in COARSE_SCALES_MM)
+    for name, compute in _MEASURES.items()
     for mm in (FINE_SCALES_MM[-1], *COARSE_SCALES_MM)
 ]

@@ -22,7 +22,7 @@ from cttissue.learning.training import (
 )
 from cttissue.progress import Progress, part, silent
 
-STEPS = 4000
+STEPS = 4500
 """For each of the four networks. A step takes about a sixth of a second on one core."""
 
 
@@ -38,15 +38,6 @@ def slice_examples(cases: Sequence[Case], progress: Progress = silent) -> list[t
                 planes = (labels[k] if labels is not None and is_labelled(labels[k]) else None for labels in maps)
                 examples.append((fold, segmentation.example(scan, k, *planes)))
     return examples
-
-
-def train_anatomy(
-    cases: Sequence[Case], steps: int, checkpoints: Path | None = None, progress: Progress = silent
-) -> Networks:
-    """Train the U-Nets."""
-    examples = slice_examples(cases, part(progress, 0, 0.02))
-    untrained = segmentation.new_network()
-    return train_by_fold(segmentation.train, untrained, examples, steps, checkpoints, part(progress, 0.02, 1))
 
 
 def unseen_samples(
@@ -78,5 +69,6 @@ def train_segmenter(
     cases: Sequence[Case], kind: Kind, steps: int, checkpoints: Path | None = None, progress: Progress = silent
 ) -> list[Stage]:
     """All of the recipe."""
-    networks = train_anatomy(cases, steps, checkpoints, part(progress, 0, 0.95))
+    examples, untrained = slice_examples(cases, part(progress, 0, 0.02)), segmentation.new_network()
+    networks = train_by_fold(segmentation.train, untrained, examples, steps, checkpoints, part(progress, 0.02, 0.95))
     return segmenter_stages(unseen_samples(cases, kind, networks, part(progress, 0.95, 0.98)), networks, None)

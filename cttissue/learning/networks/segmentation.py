@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from cttissue.classes import TISSUES, UNLABELLED
 from cttissue.features.network import CONTEXT_MM, HEADS
 from cttissue.features.scan import COARSE_PIXEL_MM, Scan
-from cttissue.learning.compartments import possible_compartments
+from cttissue.learning.compartments import OTHER, possible_compartments
 from cttissue.learning.networks.architectures import ThreeMaskNet, UNet
 from cttissue.learning.networks.augmentation import AIR, blur, look, outside_field, random_view, rescan, slice_weights
 from cttissue.learning.networks.trainer import LEARNING_RATE, Loss, export, fit
@@ -123,12 +123,16 @@ def _pixel_loss(logits: Tensor, labels: Tensor) -> Tensor:
 
 def _crop(rng: Generator, example: Example) -> tuple[Tensor, Tensor]:
     middle = example.body.mean(0)
-    centre = torch.lerp(middle, example.body[rng.integers(len(example.body))], 0.7)
+    flank = example.body[(example.body[:, 0] * rng.choice([-1, 1])).argmax()] if rng.random() < 0.12 else None
+    centre = torch.lerp(middle, example.body[rng.integers(len(example.body))] if flank is None else flank, 0.7)
     where = centre + random_view(rng, CROP, 60 if rng.random() < 0.04 else 9) * example.steps
     context_mm = 0 if rng.random() < 0.1 else CONTEXT_MM * rng.uniform(0.6, 1.3)  # a lone slice has no neighbours
     weights = slice_weights(rng, example.offsets_mm, np.array([-context_mm, 0, context_mm]))
     image = look(torch.tensordot(weights, example.slab.float(), 1), where)
     labels = look(example.labels.float(), where, outside=UNLABELLED, mode="nearest").to(torch.uint8)
+    if flank is not None:
+        outwards = torch.tensor([float((flank - middle)[0].sign()), 1])
+        image = _add_arm(rng, image, labels, (where - flank) / example.steps * COARSE_PIXEL_MM * outwards)
     image = rescan(rng, _change_tissues(rng, image, labels[0]))
     if rng.random() < 0.15:
         cut = outside_field(rng, where, middle, 150 / COARSE_PIXEL_MM * float(example.steps[0]))
@@ -136,6 +140,19 @@ def _crop(rng: Generator, example: Example) -> tuple[Tensor, Tensor]:
         labels = labels.masked_fill(cut, UNLABELLED)
         labels[0].masked_fill_(cut, 0)
     return image, labels
+
+
+def _add_arm(rng: Generator, image: Tensor, labels: Tensor, from_flank_mm: Tensor) -> Tensor:
+    """Lay an arm in the air beside the trunk, or against it, and label it in place. Few scans have one."""
+    radius, fat, bone = rng.uniform(30, 50), rng.uniform(4, 16), rng.uniform(7, 15)
+    offsets = from_flank_mm - torch.tensor([radius + rng.uniform(-12, 12), rng.normal(0, 25)])
+    distance = (offsets * torch.from_numpy(rng.uniform(0.85, 1.15, 2))).norm(dim=-1)
+    rings = torch.bucketize(distance, torch.tensor(sorted([0.6 * bone, bone, radius - fat, radius - 2, radius])))
+    arm = (rings < 5) & ((labels[0] == 0) | ((labels[0] == UNLABELLED) & (image[1] < -500)))
+    labels[0][arm] = torch.tensor([BONE, BONE, MUSCLE, FAT, MUSCLE], dtype=torch.uint8)[rings[arm]]
+    labels[1][arm] = 1 << OTHER
+    hu = torch.tensor([rng.uniform(-60, 250), rng.uniform(400, 1200), 45, -100, -20, AIR], dtype=torch.float32)[rings]
+    return torch.where(arm, torch.lerp(hu, blur(hu[None])[0], 0.5), image)
 
 
 def _change_tissues(rng: Generator, image: Tensor, tissues: Tensor) -> Tensor:
