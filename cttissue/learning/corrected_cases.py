@@ -82,7 +82,7 @@ def _edits(base: Segmenter, scan: Scan, labels: NDArray[np.uint8], path: Path) -
     changes, body, erased = np.zeros((len(labels), UNLABELLED), np.int64), 0, 0
     for k, answer in zip(slices, base.label(scan, slices), strict=True):
         changes[k] = np.bincount(labels[k][labels[k] != answer], minlength=UNLABELLED + 1)[:UNLABELLED]
-        body, erased = body + np.count_nonzero(answer), erased + changes[k, 0]
+        body, erased = body + int(np.count_nonzero(answer)), erased + changes[k, 0]
     if erased > MOST_ERASED * body > 0:
         raise InputError(
             f"{path} calls most of the body background, as 0 does where nothing was painted. "

@@ -82,7 +82,7 @@ class Lessons:
 
 def checksum(scan: Scan) -> int:
     """The same for the same voxels, whatever file they came from."""
-    return scan.keep("checksum", lambda: zlib.crc32(np.ascontiguousarray(scan.volume.hu[:, ::4, ::4])))
+    return scan.keep("checksum", lambda: zlib.crc32(scan.volume.hu[:, ::4, ::4].tobytes()))
 
 
 def learn_lessons(

@@ -114,7 +114,7 @@ class Segmenter:
             votes = self.forest.votes(Sampler(scan, self.features).rows(k, pixels))
             was[:], dissent = self.forest.classes[votes.argmax(1)], 1 - votes.max(1) / votes.sum(1)
         if self.corrector:
-            asked = self._allowed.any(1)[was]
+            asked = self._allowed.sum(1)[was] > 0
             votes = self.corrector.votes(Sampler(scan, self._correcting).rows(k, pixels[asked]), was[asked])
             dissent[asked] = np.maximum(dissent[asked], 1 - votes.max(1) / votes.sum(1))
         return float(dissent.sum())
@@ -127,7 +127,7 @@ class Segmenter:
             self._cut(labels, sampler.scan.volume.hu[k])
         if corrector:
             was = np.where(inside, labels, np.uint8(OUTSIDE))
-            asked = self._allowed.any(1)[was]
+            asked = self._allowed.sum(1)[was] > 0
             if asked.any():
                 # The lattice fills no cell with 0, so answers are shifted by 2, which wraps KEEP round to 1.
                 now = self._classify(
