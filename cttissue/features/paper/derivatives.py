@@ -1,7 +1,7 @@
 """Derivatives of the Gaussian: the mixed ones of high order, the Laplacian, and in 3D the gradient and the Hessian."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -32,13 +32,13 @@ def _kernel(sigma_mm: float, step_mm: float, order: int) -> Image:
     return ((kernel - kernel.sum() * bell[half:-half]) / step_mm**order).astype(np.float32)
 
 
-def derivative(plane: Plane, sigma_mm: float, orders: Sequence[int]) -> Image:
+def derivative(plane: Plane, sigma_mm: float, orders: Iterable[int]) -> Image:
     """Of the smoothed scan, with an order for the slices', the rows' and the columns' index."""
     up, down, across = (_kernel(sigma_mm, *axis) for axis in zip(plane.grid.spacing_mm, orders, strict=True))
     return correlate(plane.grid.mix(plane.k + np.arange(up.size) - up.size // 2, up), down, across)
 
 
-def eigenvalues_3d(entries: Sequence[Image]) -> Image:
+def eigenvalues_3d(entries: Sequence[np.ndarray]) -> Image:
     """Of the symmetric matrices with the entries ``PAIRS``, the largest first, by the trigonometric formula."""
     a, b, c, d, e, f = entries
     mean = (a + d + f) / 3
@@ -75,13 +75,10 @@ def _hessian(which: int, sigma_mm: float, plane: Plane) -> Image:
 FEATURES_2D = [in_slice(f"laplacian({mm}mm)", _laplacian, 2, mm) for mm in SCALES_2D_MM] + [
     in_slice(f"derivative.{2 * n}({mm}mm)", _mixed, (0, n, n), mm) for mm in SCALES_2D_MM for n in range(2, 6)
 ]
-FEATURES_3D = [
-    in_space(f"{name}({mm}mm)", mm, compute, *settings, mm)
-    for name, compute, *settings in (
-        ("laplacian", _laplacian, 3),
-        ("edges", _edges),
-        *((f"hessian.{name}", _hessian, which) for which, name in enumerate(("largest", "middle", "smallest"))),
-        *((f"derivative.{3 * n}", _mixed, (n, n, n)) for n in range(1, 6)),
-    )
-    for mm in SCALES_3D_MM
-]
+_IN_SPACE: dict[str, Callable[[float, Plane], Image]] = {
+    "laplacian": partial(_laplacian, 3),
+    "edges": _edges,
+    **{f"hessian.{name}": partial(_hessian, which) for which, name in enumerate(("largest", "middle", "smallest"))},
+    **{f"derivative.{3 * n}": partial(_mixed, (n, n, n)) for n in range(1, 6)},
+}
+FEATURES_3D = [in_space(f"{name}({mm}mm)", mm, _IN_SPACE[name], mm) for name in _IN_SPACE for mm in SCALES_3D_MM]

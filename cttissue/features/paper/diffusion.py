@@ -1,6 +1,7 @@
 """Anisotropic diffusion (Tschumperlé and Deriche): smoothing along edges far more than across them."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cttissue.features.derivatives import STENCILS
 from cttissue.features.kernels import Image, compiled, correlate
@@ -44,7 +45,7 @@ def _diffuse(power: float, steps: int, plane: Plane) -> Image:
         steepness = np.log(1 + squared / EDGE_HU_MM**2)
         along = STEP_MM2 * np.exp(-power * steepness)
         extra = (STEP_MM2 * np.exp(-ACROSS * steepness) - along) / squared
-        weights = along + extra * y * y, along + extra * x * x, extra * y * x / 2
+        weights: tuple[NDArray, NDArray, NDArray] = along + extra * y * y, along + extra * x * x, extra * y * x / 2
         for _ in range(steps):
             _flow(padded, *weights, spare)
             padded, spare = spare, padded

@@ -36,8 +36,8 @@ def _entropy(bins: int, mm: float, plane: Plane) -> Image:
     size = int((ends - starts).sum())
     counts = np.arange(1, size + 1)
     gains, out = np.diff(counts * np.log2(counts), prepend=0), np.empty(plane.hu.shape, np.float32)
-    _slide(np.minimum(padded // (HU_A_GREY * 256 // bins), bins - 1), starts, ends, gains, out)
-    return np.float32(np.log2(size)) - out / size
+    _slide(np.minimum(padded // (HU_A_GREY * 256 // bins), bins - 1).astype(np.uint8), starts, ends, gains, out)
+    return (np.log2(size) - out / size).astype(np.float32)
 
 
 FEATURES_2D = [in_slice(f"entropy.{bins}({mm}mm)", _entropy, bins, mm) for mm in SCALES_2D_MM for bins in BINS]

@@ -12,7 +12,7 @@ STATISTICS = ("mean", "variance", "minimum", "maximum", "median")
 LEVELS = HIGHEST_HU - AIR_HU + 1
 
 
-def surroundings(plane: Plane, radius_mm: float) -> tuple[NDArray[np.uint16], NDArray[np.uint64], NDArray[np.uint64]]:
+def surroundings(plane: Plane, radius_mm: float) -> tuple[NDArray[np.int16], NDArray[np.uint64], NDArray[np.uint64]]:
     """The padded slices in reach, as HU above the lowest; and the ball around the first pixel, as runs along rows.
 
     A run is the flat index of its first voxel and of the one after its last. The ball reaches at least the next pixel.
@@ -22,7 +22,7 @@ def surroundings(plane: Plane, radius_mm: float) -> tuple[NDArray[np.uint16], ND
     offsets = np.meshgrid(*(np.arange(-n, n + 1) for n in reach), indexing="ij")
     lengths = (np.sum([(offset / radius) ** 2 for offset, radius in zip(offsets, radii, strict=True)], 0) <= 1).sum(2)
     slab = plane.grid.hu.take(plane.k + np.arange(-reach[0], reach[0] + 1), 0, mode="clip").clip(AIR_HU, HIGHEST_HU)
-    padded = np.pad((slab - AIR_HU).astype(np.uint16), [(0, 0), (reach[1],) * 2, (reach[2], reach[2] + 1)], "edge")
+    padded = np.pad(slab - AIR_HU, [(0, 0), (reach[1],) * 2, (reach[2], reach[2] + 1)], "edge")
     slices, rows = np.nonzero(lengths)
     starts = np.ravel_multi_index((slices, rows, reach[2] - lengths[slices, rows] // 2), padded.shape)
     return padded, starts.astype(np.uint64), (starts + lengths[slices, rows]).astype(np.uint64)
@@ -37,9 +37,8 @@ def _slide(padded: NDArray, starts: NDArray, ends: NDArray, out: Image) -> None:
         counts[:] = 0
         total, squares, low, high, below = 0, 0, LEVELS, 0, 0  # below: how many lie under the median
         for run in range(len(starts)):
-            for level in row[starts[run] : ends[run]]:
-                counts[level] += 1
-                new = np.int64(level)
+            for new in row[starts[run] : ends[run]]:
+                counts[new] += 1
                 total, squares, below = total + new, squares + new * new, below + (new < median)
                 low, high = min(low, new), max(high, new)
         for x in range(out.shape[2]):
@@ -56,7 +55,7 @@ def _slide(padded: NDArray, starts: NDArray, ends: NDArray, out: Image) -> None:
             out[0, y, x], out[1, y, x] = total / size + AIR_HU, (size * squares - total * total) / size**2
             out[2, y, x], out[3, y, x], out[4, y, x] = low + AIR_HU, high + AIR_HU, median + AIR_HU
             for run in range(len(starts)):
-                old, new = np.int64(row[starts[run] + np.uint64(x)]), np.int64(row[ends[run] + np.uint64(x)])
+                old, new = row[starts[run] + np.uint64(x)], row[ends[run] + np.uint64(x)]
                 counts[np.uint64(old)] -= 1
                 counts[np.uint64(new)] += 1
                 total, squares = total + new - old, squares + new * new - old * old

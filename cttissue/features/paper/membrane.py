@@ -15,7 +15,7 @@ _STEPS = np.column_stack([np.sin(ANGLES), np.cos(ANGLES)])[:, None]
 BARS = REACH + np.rint(np.arange(-REACH, REACH + 1)[:, None] * _STEPS).astype(np.int64)
 """For each angle, the row and column of 19 points a millimetre apart, in an image padded by ``REACH``."""
 
-PROJECTIONS: dict[str, Callable[..., Image]] = {
+PROJECTIONS: dict[str, Callable] = {
     "mean": np.mean,
     "maximum": np.max,
     "minimum": np.min,
