@@ -55,7 +55,7 @@ class L3Logic(LabellingLogic):
             raise TypeError(f"measure() has no option {min(unknown)!r}")
         labelling = yield from self.open(volume, output, model)
         request = {
-            "level": level,
+            "level": (level := level.upper()),
             "chosen": slice,
             "patient": settingsOf(labelling.output).get("patient", {}) | patient,
         }
@@ -63,6 +63,8 @@ class L3Logic(LabellingLogic):
         if (k := found["values"]["slice"]) is not None:
             yield from self._label(labelling, [k])
         if labelling.output:
+            if settingsOf(labelling.output).get("level") != level:  # Another level gets a row of its own.
+                remember(labelling.output, row="")
             remember(labelling.output, **request, slice=k)
         return self._result(labelling, found) if k is None else (yield from self._measure(labelling))
 
@@ -107,7 +109,7 @@ class L3Logic(LabellingLogic):
     @task
     def openCase(self, folder: PathLike, code: str) -> Steps[Result]:
         """Bring a batch's case into the scene, in place of the last one. From now on each change is saved to it."""
-        yield from self.saveOpenCases.steps()
+        yield from self.updateAll.steps(casesOnly=True)
         where = {"output": str(Path(folder).absolute()), "code": code}
         self._closeCases()
         case = yield from WORKER.call("batches.open_case", **where)
@@ -124,18 +126,24 @@ class L3Logic(LabellingLogic):
     def judgeCase(self, folder: PathLike, code: str, verdict: str) -> Steps[dict[str, Any]]:
         """Mark a case ``"accepted"`` or ``"excluded"``, or take that back with ``""``. Gives its new row."""
         with suppress(InputError) if verdict == "excluded" else nullcontext():  # Even if it cannot be measured.
-            yield from self.saveOpenCases.steps()
+            yield from self.updateAll.steps(casesOnly=True)
         row = yield from self._saveCase(output=Path(folder).absolute(), code=code, verdict=verdict)
         if verdict == "excluded":
             self._closeCases(code)
         return row
 
     @task
-    def saveOpenCases(self) -> Steps[None]:
-        """Save the edits of the open case, if they are not saved yet."""
-        for output in self._openCases():
-            if volume := output.GetNodeReference(VOLUME):
-                yield from self.update.steps(volume, output)
+    def updateAll(self, *, casesOnly: bool = False) -> Steps[None]:
+        """Measure again, and in a review save, each output that was edited since its row was made."""
+        for output in self._openCases() if casesOnly else self.outputs():
+            volume, settings = output.GetNodeReference(VOLUME), settingsOf(output)
+            if volume is None or "level" not in settings:
+                continue
+            try:
+                if self._request(Labelling(self.job, volume, output))[1] != settings.get("measured"):
+                    yield from self.update.steps(volume, output)
+            except InputError as error:
+                raise InputError(f"{output.GetName()} cannot be measured. {error}") from None
 
     def _relabel(self, labelling: Labelling, first: int | None) -> Steps[Result]:
         labelled = labelling.read().slicesFrom(1)
@@ -148,18 +156,31 @@ class L3Logic(LabellingLogic):
         output, settings = labelling.output, settingsOf(labelling.output)
         if "level" not in settings:
             raise InputError("No level has been chosen. Find the level, or take the slice in view.")
-        self._forget(settings.get("row", ""))  # If this fails, no earlier numbers may stand for these labels.
-        request = {name: settings[name] for name in ("level", "chosen", "patient")}
-        if (k := settings["slice"]) is not None:
-            state = labelling.read()
-            corrected = k in state.slicesFrom(EDITED) or bool(state.deleted)
-            request["shown"] = k, state.labels(k), state.classes, corrected
+        k, (request, fingerprint) = settings["slice"], self._request(labelling)
+        if fingerprint != settings.get(
+            "measured"
+        ):  # Even if this fails, no earlier numbers may stand for these labels.
+            self._forget(settings.get("row", ""))
+            remember(output, measured=None)
         found = yield from WORKER.call("scans.measure_l3", model=self._model(labelling)["model"], **request)
         nodes.checkPresent(output)
         if "case" in settings and k is not None and (signature := _signature(k, found["labels"])) != settings["saved"]:
             yield from self._saveCase(**settings["case"], slice=k, labels=found["labels"])
             remember(output, saved=signature)
+        remember(output, measured=fingerprint)
         return self._result(labelling, found)
+
+    def _request(self, labelling: Labelling) -> tuple[dict[str, Any], str]:
+        """What the worker needs to measure an output as it is, and a text that changes when that does."""
+        settings = settingsOf(labelling.output)
+        request = {name: settings[name] for name in ("level", "chosen", "patient")}
+        fingerprint = f"{labelling.volume.GetName()} {request}"
+        if (k := settings["slice"]) is not None:
+            state = labelling.read()
+            corrected = k in state.slicesFrom(EDITED) or bool(state.deleted)
+            request["shown"] = k, state.labels(k), state.classes, corrected
+            fingerprint += _signature(k, state.labels(k))
+        return request, fingerprint
 
     def _result(self, labelling: Labelling, found: dict[str, Any]) -> Result:
         volume, values = labelling.volume, found["values"]

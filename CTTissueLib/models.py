@@ -56,9 +56,9 @@ class ModelLibrary:
         names = (wanted if number == 1 else f"{wanted} {number}" for number in count(1))
         return next(name for name in names if name.casefold() not in taken)
 
-    def successor(self, model: str) -> str:
+    def successor(self, model: PathLike) -> str:
         """The name that a model has once it is retrained: its own if it is the user's, or else a new one."""
-        return model if model in self.names() else self.freeName()
+        return str(model) if model in self.names() else self.freeName()
 
     def add(self, file: PathLike) -> str:
         """Take in a copy of a model file, and give its name here."""

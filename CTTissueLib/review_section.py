@@ -80,7 +80,7 @@ class ReviewSection:
             return
 
         def steps() -> Steps[Result]:
-            yield from panel.logic.saveOpenCases.steps()
+            yield from panel.logic.updateAll.steps(casesOnly=True)
             self._index = index  # Even if it cannot be opened, so that it can be excluded.
             self._show()
             return (yield from panel.logic.openCase.steps(self._folder, self._rows[index]["code"]))

@@ -98,24 +98,32 @@ class L3CompositionWidget(LabellingPanel):
         if newVolume or settings:  # One patient's height must never carry over to the next.
             self._showPatient(settings.get("patient", {}))
         if "level" in settings:
-            self.levelSelector.currentIndex = LEVELS.index(settings["level"].upper())
-        for widget in self.levelSelector, self.sex, *self.numbers.values():
-            widget.enabled = "case" not in settings  # The batch's own options hold for its cases.
+            self.levelSelector.currentIndex = LEVELS.index(settings["level"])
+
+    def refresh(self) -> None:
+        super().refresh()
+        for widget in self.levelSelector, self.sex, *self.numbers.values():  # A batch's own options hold for its cases.
+            widget.enabled = not self.idle() and "case" not in settingsOf(self.output)
 
     def showResult(self, result: Result | None) -> None:
-        values = result.values if result else {}
+        values, words = (result.values, result.words) if result else ({}, {})
         measured = values.get("slice") is not None
         self.summary.text = _summary(values)
-        self.flags.text = "\n".join(f"⚠ {result.words[flag]}" for flag in values.get("flags", ()))
+        self.flags.text = "\n".join(f"⚠ {words[flag]}" for flag in values.get("flags", ()))
         self.summary.visible, self.flags.visible = bool(values), bool(values.get("flags"))
         rows = [_compartment(values, name) for name in COMPARTMENTS] if measured else []
         self.measures.show(rows, [label.colour for label in COMPOSITION])
-        self.passed.text, self.passed.visible = result.words["cutoffs"] if measured else "", measured
+        self.passed.text, self.passed.visible = words["cutoffs"] if measured else "", measured
         verdicts = values["cutoffs"].items() if measured else ()
-        self.cutoffs.show([(result.words[key], each["threshold"], each["answer"]) for key, each in verdicts])
+        self.cutoffs.show([(words[key], each["threshold"], each["answer"]) for key, each in verdicts])
         for name, box in self.numbers.items():
             box.specialValueText = _recorded(values, name, box.suffix)
         self.sex.setItemText(0, _recorded(values, "sex", ""))
+        self._showRows()
+        if result:
+            self.review.follow(result)
+
+    def _showRows(self) -> None:
         self._rows = self.logic.rows()
         self.results.show(
             [
@@ -128,8 +136,6 @@ class L3CompositionWidget(LabellingPanel):
                 for row in self._rows
             ]
         )
-        if result:
-            self.review.follow(result)
 
     def _buildPatient(self, form: Widget) -> None:
         self.sex = widgets.choice([("unknown", ""), ("female", "F"), ("male", "M")])
@@ -175,12 +181,12 @@ class L3CompositionWidget(LabellingPanel):
         return None if self._rows else "Nothing has been measured yet."
 
     def _saveTable(self) -> None:
-        self.saveTable(self._rows, "l3-results.csv")
+        self.run(self.logic.updateAll.steps(), lambda _: self.saveTable(self.logic.rows(), "l3-results.csv"))
 
     def _clear(self) -> None:
         if slicer.util.confirmOkCancelDisplay("Remove every row from the table of results?"):
             self.logic.clearRows()
-            self.showResult(None)
+            self._showRows()
 
 
 def _summary(values: dict[str, Any]) -> str:

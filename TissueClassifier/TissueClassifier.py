@@ -76,7 +76,8 @@ class TissueClassifierWidget(LabellingPanel):
         )
         self.runner.addTo(form)
 
-        form, self._rows = widgets.section(self.layout, "Tissues"), []
+        form = widgets.section(self.layout, "Tissues")
+        self._rows: list[dict] = []
         self.table = widgets.Table("Tissue", "Volume (ml)", "Mean HU")
         form.addRow(self.table.widget)
         form.addRow(self.follower.message)

@@ -99,6 +99,21 @@ def test_an_added_segment_subdivides_the_muscle_and_takes_nothing_from_it(applic
     assert muscle_cm2(panel) == before and "Added segments" in panel.flags.text
 
 
+def test_the_saved_table_has_each_level_and_the_edits_of_a_scan_that_is_not_chosen(
+    application, panel, volume, tmp_path
+):
+    for level in "L2", "L3":
+        panel.levelSelector.currentIndex = panel.levelSelector.findData(level)
+        click(panel, "Apply")
+    left = erase_half_the_muscle(application, panel)
+    panel.outputSelector.setCurrentNode(None)
+    application.answers.append(str(tmp_path / "l3.csv"))
+    click(panel, "Save table…")
+    rows = read_csv(tmp_path / "l3.csv")
+    assert [row["level"] for row in rows] == ["L2", "L3"]
+    assert float(rows[1]["muscle_area_cm2"]) == pytest.approx(left, abs=0.01)
+
+
 def test_patient_values_come_from_dicom_and_can_be_typed_over(panel, volume, tmp_path, monkeypatch):
     header = pydicom.examples.ct
     header.PatientSex, header.PatientAge, header.PatientSize, header.PatientWeight = "M", "061Y", 1.8, 81

@@ -27,7 +27,7 @@ def look(progress: Progress, figure: Figure, name: str, model: str) -> dict[str,
     """One figure's rows, its grey levels, and labels that mark each panel's box and soft-tissue region."""
     picture = _picture(figure)
     panels = WindowClassifier(opened(model, "window")).panels(picture)
-    labels, width = np.zeros(picture.size[::-1], np.uint8), max(min(picture.size) // 200, 1)
+    labels, width = np.zeros(picture.size[::-1], np.uint8), max(min(picture.size) // 100, 2)
     inside, rows = np.s_[width:-width, width:-width], []
     for number, panel in enumerate(panels, 1):
         labels[panel.box.slices] = BOX.value
