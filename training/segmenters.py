@@ -53,10 +53,11 @@ def save_models(cases: Sequence[Case], anatomy: Networks, levels: Networks, work
     tissues, composition = (recipe.unseen_samples(cases, kind, anatomy) for kind in ("tissues", "composition"))
     for fold in (None, *range(FOLDS)):
         folder, name = (SHIPPED, "default") if fold is None else (work / f"fold-{fold}", f"fold-{fold}")
-        stages = recipe.segmenter_stages(tissues, anatomy, fold)
+        stages = recipe.segmenter_stages(tissues, "tissues", anatomy, fold)
         summary = summarise(labelled_cases(cases, "tissues"), "default")
         Model("tissues", name, TISSUES, tuple(stages), summary).save(folder / "tissues.cttissue")
-        stages = [*recipe.segmenter_stages(composition, anatomy, fold), network_stage(levels.without(fold), "levels")]
+        stages = recipe.segmenter_stages(composition, "composition", anatomy, fold)
+        stages.append(network_stage(levels.without(fold), "levels"))
         Model("l3", name, COMPOSITION, tuple(stages), summarise(cases, "default")).save(folder / "l3.cttissue")
 
 

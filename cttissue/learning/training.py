@@ -87,9 +87,13 @@ def labelled_slices(*maps: NDArray | None) -> list[int]:
     return slices[:: max(1, -(-len(slices) // MAX_SLICES_A_CASE))]
 
 
-def default_features(network: Network) -> list[Feature]:
-    """The network's probabilities and the default filters."""
-    return [*network.features(), *features_named(FILTERS)]
+def default_features(network: Network, kind: Kind) -> list[Feature]:
+    """The network's probabilities and the default filters.
+
+    At L3 the forest sees the compartments alone. By the tissues, it would count the muscle and fat of an arm.
+    """
+    heads = "network." if kind == "tissues" else "network.compartments."
+    return [*(feature for feature in network.features() if feature.name.startswith(heads)), *features_named(FILTERS)]
 
 
 def sample_scan(scan: Scan, labels: NDArray[np.uint8], features: Sequence[Feature], count: int) -> Iterator[Sample]:

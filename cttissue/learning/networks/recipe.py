@@ -44,7 +44,7 @@ def unseen_samples(
     cases: Sequence[Case], kind: Kind, networks: Networks, progress: Progress = silent
 ) -> list[tuple[int, Sample]]:
     """Training rows with their folds, each from the network that has not seen its patient."""
-    features = [default_features(Network(onnx)) for onnx in networks.by_fold]
+    features = [default_features(Network(onnx), kind) for onnx in networks.by_fold]
     labelled = [(case, fold) for case, fold in zip(cases, folds(cases), strict=True) if case.label_file(kind)]
     samples = []
     for index, (case, fold) in enumerate(labelled):
@@ -58,11 +58,16 @@ def unseen_samples(
     return samples
 
 
-def segmenter_stages(samples: Sequence[tuple[int, Sample]], networks: Networks, left_out: int | None) -> list[Stage]:
+def segmenter_stages(
+    samples: Sequence[tuple[int, Sample]], kind: Kind, networks: Networks, left_out: int | None
+) -> list[Stage]:
     """The network and the forest of the final model, or of the one that has not learnt from a fold."""
     onnx = networks.without(left_out)
     sample = Sample.join(sample for fold, sample in samples if fold != left_out)
-    return [network_stage(onnx, "anatomy"), fit_forest(sample, default_features(Network(onnx))).to_stage("labels")]
+    return [
+        network_stage(onnx, "anatomy"),
+        fit_forest(sample, default_features(Network(onnx), kind)).to_stage("labels"),
+    ]
 
 
 def train_segmenter(
@@ -71,4 +76,4 @@ def train_segmenter(
     """All of the recipe."""
     examples, untrained = slice_examples(cases, part(progress, 0, 0.02)), segmentation.new_network()
     networks = train_by_fold(segmentation.train, untrained, examples, steps, checkpoints, part(progress, 0.02, 0.95))
-    return segmenter_stages(unseen_samples(cases, kind, networks, part(progress, 0.95, 0.98)), networks, None)
+    return segmenter_stages(unseen_samples(cases, kind, networks, part(progress, 0.95, 0.98)), kind, networks, None)
