@@ -78,6 +78,7 @@ SAME_AS_CLEAN = {
     "jittered orientation": lambda: changed(
         images(HU), ImageOrientationPatient=lambda k: [1, k % 2 * 1e-5, *AXIAL[2:]]
     ),
+    "words that only sound derived": lambda: images(HU, SeriesDescription="Virtual colonoscopy, minimum dose"),
     "sent twice": lambda: images(HU) * 2,
     "partly sent again with new UIDs": lambda: (
         images(HU, **SAME_SERIES) + images(HU, **SAME_SERIES, InstanceNumber=9)[5:12]
@@ -144,12 +145,13 @@ def test_any_position_reformat_or_file_order(tmp_path_factory, order, flips, ran
     assert_clean(read_scan(save(datasets, tmp_path_factory.mktemp("turned"))))
 
 
-@pytest.mark.parametrize(("step_mm", "decimals"), [(0.625, 1), (2.5, 0), (3.27, 1)])
+@pytest.mark.parametrize(("step_mm", "decimals"), [(0.625, 1), (1.25, 0), (2.5, 0), (3.27, 1)])
 def test_rounded_positions_are_an_even_grid(tmp_path, step_mm, decimals):
     origins = np.round(np.outer(range(len(HU)), [0, 0, step_mm]), decimals)
     volume = read_scan(save(images(HU, origins=origins), tmp_path))
     np.testing.assert_array_equal(volume.hu, HU)
-    assert volume.spacing_mm[0] == pytest.approx(step_mm, rel=0.005) and not volume.info.resampled
+    assert volume.spacing_mm[0] == pytest.approx(step_mm, abs=0.3 * 10**-decimals / len(HU))
+    assert not volume.info.resampled
 
 
 @pytest.mark.parametrize(
@@ -161,6 +163,13 @@ def test_padding_becomes_air(tmp_path, padding, form):
     for dataset in datasets:
         dataset.add_new("PixelPaddingValue", "SS", -2000)
     assert_clean(read_scan(save(datasets, tmp_path)), np.where(HU < -500, -1024, HU))
+
+
+@pytest.mark.parametrize("padding", [-2000, -3024])
+def test_negative_padding_in_unsigned_pixels_becomes_air(tmp_path, padding):
+    corner = np.add(*np.mgrid[:40, :48]) < 6
+    datasets = images(np.where(corner, padding - 1024, HU))
+    assert_clean(read_scan(save(datasets, tmp_path)), np.where(corner, -1024, HU))
 
 
 def test_nested_folders_stray_files_and_no_preamble(tmp_path):
@@ -206,6 +215,15 @@ def test_an_unreadable_slice_is_a_gap_unless_it_was_sent_again(tmp_path, syntax,
     assert_clean(read_scan(save(datasets[5:6], tmp_path, "second")))
 
 
+def test_unreadable_end_slices_leave_the_others_their_numbers(tmp_path):
+    datasets = images(HU)
+    datasets[0].PixelData = datasets[-1].PixelData = bytes(100)
+    volume = read_scan(save(datasets, tmp_path))
+    assert volume.info.gaps == (0, 23) and volume.info.flags == ("missing_slices",)
+    np.testing.assert_array_equal(volume.hu[1:-1], HU[1:-1])
+    np.testing.assert_allclose(volume.affine, AFFINE, atol=1e-6)
+
+
 @pytest.mark.parametrize("count", [1, 24])
 def test_a_cut_short_file_that_is_the_whole_scan_is_refused(tmp_path, count):
     file = save(enhanced(images(HU)) if count > 1 else images(HU[:1]), tmp_path) / "0"
@@ -230,6 +248,7 @@ def test_a_damaged_header_never_crashes_the_reader(tmp_path_factory, at, noise):
 WORSE = {
     "projection": {"ImageType": ["ORIGINAL", "PRIMARY", "AXIAL", "MIP"]},
     "virtual non-contrast": {"SeriesDescription": "Abd VNC 2.5"},
+    "run-together projection": {"SeriesDescription": "AbdThinMIP"},
     "derived": {"ImageType": ["DERIVED", "SECONDARY", "AXIAL"]},
     "chest": {"SeriesDescription": "Thorax"},
     "sharp kernel": {"ConvolutionKernel": "B70f"},
@@ -289,6 +308,7 @@ REFUSED = {
     "intercept was never applied": lambda: images(HU, RescaleIntercept=None, RescaleSlope=None),
     "spacing": lambda: images(HU, PixelSpacing=[0.001, 0.001]),
     "past the limit": lambda: images(HU, Rows=60000, Columns=60000, PixelSpacing=[0.1, 0.1]),
+    "a position is wrong": lambda: images(HU, origins=np.outer([*range(23), 40_000], [0, 0, 2.5])),
     "nothing in the headers tells apart": lambda: images(HU, **SAME_SERIES) + images(OTHER, **SAME_SERIES),
 }
 
@@ -305,6 +325,19 @@ def test_refusals_name_the_cause_and_never_the_patient(tmp_path, cause, caplog, 
     said = f"{refusal.value} {capsys.readouterr()} {caplog.text} {recwarn.list} {list_series(tmp_path)}".lower()
     said = said.replace(str(tmp_path).lower(), "")
     assert "abdomen" in said and not any(word in said for word in [*NAME.lower().split("^"), BIRTH_DATE, "03.1947"])
+
+
+@pytest.mark.parametrize("form", [{"PatientID": ""}, {"PatientID": "Anonymous"}, {"StudyDate": ""}])
+def test_studies_are_one_visit_only_if_their_headers_say_so(tmp_path, form):
+    assert_clean(read_scan(save(images(HU) + images(OTHER[:22], StudyInstanceUID="1.3", SeriesNumber=3), tmp_path)))
+    with pytest.raises(InputError, match="several patients or days"):
+        read_scan(save(images(HU, **form) + images(OTHER[:22], StudyInstanceUID="1.3", **form), tmp_path))
+
+
+@pytest.mark.parametrize("typed", ["Jones", "o'neil", "3/12/1947", "12.3.47", "12 March 1947", "470312", "1947_03_12"])
+def test_a_name_or_birth_date_leaves_a_description_however_it_is_typed(tmp_path, typed):
+    save(images(HU[:1], PatientName="Smith-Jones^O'Neil", SeriesDescription=f"Abd 2.5 {typed}"), tmp_path)
+    assert list_series(tmp_path)[0].description in ("Abd 2.5 *", "Abd 2.5 o'*")
 
 
 def test_an_unknown_series_is_refused_with_those_there_are(tmp_path):
@@ -360,3 +393,15 @@ def test_find_scans(tmp_path):
     assert (found[-1].study_date, found[-1].accession) == ("2020-01-02", "A1")
     for scan in found[1:]:
         assert_clean(read_scan(scan), body(3, int(scan.patient_id)))
+
+
+def test_find_scans_lists_what_is_too_damaged_to_be_read(tmp_path):
+    cut = [*save(images(HU[:2]), tmp_path / "broken").iterdir(), save(images(HU), tmp_path / "sound") / "0"]
+    for file in cut:
+        file.write_bytes(file.read_bytes()[:400])
+    save(images(HU[:1], SOPClassUID=uid.XRayRadiationDoseSRStorage, PixelData=None), tmp_path / "report")
+    (tmp_path / "unfetched.nii.gz").symlink_to("nowhere")
+    broken, sound, unfetched = find_scans(tmp_path)
+    assert (broken.name, sound.name, unfetched.name) == ("broken", "sound", "unfetched.nii.gz")
+    with pytest.raises(InputError, match="no DICOM images that can be read"):
+        read_scan(broken)

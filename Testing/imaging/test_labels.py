@@ -1,3 +1,4 @@
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -84,6 +85,15 @@ def test_names_count_and_values_do_not(tmp_path):
 def test_floats_are_labels_if_they_are_whole(tmp_path):
     path = save(tmp_path / "a.nii", LABELS.astype(np.float32))
     np.testing.assert_array_equal(read_labels(path, VOLUME, COMPOSITION), LABELS)
+
+
+@pytest.mark.parametrize("stored", [np.uint8, np.int16])
+def test_labels_that_nibabel_has_scaled_to_fill_their_type(tmp_path, stored):
+    labels = np.where(HU > 500, 4, LABELS)
+    image = nibabel.load(save(tmp_path / "a.nii", labels.astype(stored)))
+    nibabel.save(nibabel.Nifti1Image(image.get_fdata(), image.affine, image.header), tmp_path / "b.nii")
+    assert nibabel.load(tmp_path / "b.nii").dataobj.slope != 1
+    np.testing.assert_array_equal(read_labels(tmp_path / "b.nii", VOLUME, COMPOSITION), labels)
 
 
 REFUSED = {

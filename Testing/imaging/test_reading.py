@@ -158,6 +158,12 @@ def test_a_damaged_nifti_header_is_refused_or_harmless(tmp_path_factory, at, noi
         assert "fuzzed.nii" in str(error)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has file names that are not Unicode")
+def test_a_latin_1_name_never_ends_the_process(tmp_path):
+    with pytest.raises(InputError, match="Rename"):
+        read_scan(save_itk(tmp_path / "ct.nrrd").rename(tmp_path / "M\udcfcller.nrrd"))
+
+
 def test_refusals_name_the_cause(tmp_path):
     huge = bytearray(save_nifti(tmp_path / "huge.nii").read_bytes())
     struct.pack_into("<3h", huge, 42, 30000, 30000, 30000)
@@ -193,6 +199,10 @@ NOT_HU = {
     "no intercept": lambda hu: hu + 1024,
     "no intercept, padded": lambda hu: np.where(np.arange(hu.shape[2]) < 4, -2000, hu + 1024),
     "intercept twice": lambda hu: hu - 1024,
+    "no slope of 0.5": lambda hu: hu * 2,
+    "no slope of 0.1": lambda hu: hu.astype(int) * 10,
+    "no slope of 2": lambda hu: hu // 2,
+    "no slope of 2, with the intercept": lambda hu: (hu + 1024) // 2 - 1024,
     "offset to 16 bits": lambda hu: hu.astype(int) + 32768,
     "soft-tissue window": lambda hu: hu.clip(-175, 275),
     "lung window": lambda hu: hu.clip(-1350, 150),
@@ -206,6 +216,7 @@ STILL_HU = {
     "lungs and gas alone": lambda hu: np.where((hu > -950) & (hu < -300), hu, -1024),
     "background of 0": lambda hu: np.where(hu < -500, 0, hu),
     "background of -3024": lambda hu: np.where(hu < -500, -3024, hu),
+    "padding blurred by resampling": lambda hu: np.where(hu < -990, -1000 - np.arange(hu.shape[2]) * 37 % 2024, hu),
     "clipped wide": lambda hu: hu.clip(-1000, 400),
 }
 

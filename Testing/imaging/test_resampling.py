@@ -93,6 +93,12 @@ def test_missing_slices_are_gaps_and_the_rest_is_untouched(tmp_path, missing):
     np.testing.assert_allclose(volume.affine, AFFINE, atol=1e-6)
 
 
+def test_a_stretch_of_sparse_slices_is_gaps_and_no_change_of_thickness(tmp_path):
+    datasets = images(body(60))
+    gaps = read_scan(save(datasets[:12] + datasets[12:52:8] + datasets[52:], tmp_path)).info.gaps
+    assert {15, 16, 17, 31, 32, 33} <= set(gaps) and 28 not in gaps
+
+
 def test_a_missing_coronal_slice_is_a_gap_in_every_axial_one(tmp_path):
     datasets = images(body().transpose(1, 0, 2), AFFINE[:, [0, 2, 1, 3]])
     assert read_scan(save(datasets[:20] + datasets[21:], tmp_path)).info.gaps == tuple(range(24))

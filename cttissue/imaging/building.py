@@ -35,14 +35,14 @@ def load_slices(
     vectors from column to column and from row to row.
     """
     stack = stack_of(origins, steps, info.thickness_mm)
-    places = dict(enumerate(stack.places.tolist()))
+    readable = list(range(shape[0]))
     margin = stack.shifts.max(axis=0)
 
     def slabs() -> Iterator[NDArray]:
         for k, (pixels, shift) in enumerate(zip(slices, stack.shifts, strict=True)):
             if pixels is None:
-                del places[k]
-                if len(places) < max(2, (1 - MAX_UNREADABLE) * shape[0]):
+                readable.remove(k)
+                if len(readable) < max(2, (1 - MAX_UNREADABLE) * shape[0]):
                     raise damaged("its images cannot be decoded")
                 pixels = np.full(shape[1:], np.nan, np.float32)
             if margin.any():  # by whole pixels, which keeps their values
@@ -55,10 +55,10 @@ def load_slices(
         info = replace(info, resampled=True).flagged("resampled")
     padded = (shape[0], *(margin + shape[1:]).tolist())
     volume = _load_voxels(StoredImage(padded, stack.affine, slabs()), info, progress)
-    if len(places) < shape[0]:
+    if len(readable) < shape[0]:
         info = info.flagged("missing_slices")
-    if places != {k: k for k in range(shape[0])} or is_sheared(stack.affine):
-        volume = resample(volume.to_own(volume.hu), stack.affine, places, info)
+    if not np.array_equal(stack.places[readable], range(shape[0])) or is_sheared(stack.affine):
+        volume = resample(volume.to_own(volume.hu), stack, readable, info)
     return _flag_oblique(volume)
 
 

@@ -1,5 +1,6 @@
 """Image files by their names: NIfTI, and NRRD and MetaImage through SimpleITK."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,6 +42,8 @@ def read_image(path: Path, *, layers: bool = False) -> StoredImage:
     name = path.name.lower()
     if name.endswith(NIFTI):
         return read_nifti(path)
+    if re.search(r"[\ud800-\udfff]", str(path)):  # bytes that are not UTF-8, on which SimpleITK ends the process
+        raise InputError("Its path holds letters in an old encoding. Rename the file, or the folder that has them.")
     import SimpleITK as sitk
 
     reader = sitk.ImageFileReader()

@@ -18,6 +18,8 @@ from cttissue.imaging.stored import StoredImage
 from cttissue.imaging.volume import Volume, to_working_grid
 
 GRID_TOLERANCE_VOXELS = 0.3
+VALUE_TOLERANCE = 0.05
+"""nibabel scales whole floats to fill a file's integer type, and 1 comes back as 1.004."""
 _OTHER_NAMES = {
     "muscle": ("sm", "sma", "muscles", "skeletal muscles"),
     "sat": ("subcutaneous adipose tissue", "subcutaneous"),
@@ -117,6 +119,8 @@ def _class_values(image: StoredImage, classes: Sequence[LabelClass]) -> NDArray[
 
 def _translated(stored: NDArray, meaning: Callable[[float], int]) -> NDArray[np.uint8]:
     """Each stored value's meaning, which is asked only of the values that occur."""
+    if stored.dtype.kind == "f":
+        stored = np.where(np.abs(stored - np.rint(stored)) < VALUE_TOLERANCE, np.rint(stored), stored)
     if stored.min() == stored.max():  # as in most slabs, where few slices are labelled
         return np.full(stored.shape, stored.flat[0] and meaning(stored.flat[0]), np.uint8)
     with np.errstate(invalid="ignore"):

@@ -24,6 +24,14 @@ def check_hounsfield(sample: NDArray) -> None:
     def share(start: float, end: float) -> float:
         return np.count_nonzero((sample >= start) & (sample <= end)) / sample.size
 
+    def shrunk() -> bool:
+        """No tissue lies near −500, and lungs reach further down."""
+        return share(-570, -440) > max(0.05, 2 * share(-900, -600))
+
+    def stretched() -> bool:
+        """Padding lies below air too, but it has one value and leaves fat in its place."""
+        return len(np.unique(sample[sample < -1500])) > 20 and share(-260, -160) > share(-130, -70)
+
     if low == high:
         cause = "every voxel is the same, so the image is blank"
     elif low > -30 and high < 30:
@@ -38,6 +46,8 @@ def check_hounsfield(sample: NDArray) -> None:
         cause = "tissue lies near −1000, so the rescale intercept was applied twice"
     elif (low > -500 and share(low, low) > 0.02) or (0 < high < 200 and share(high, high) > 0.002 and _varied(sample)):
         cause = "they were clipped to a display window"
+    elif shrunk() or stretched():
+        cause = "air and fat are not where they belong, so the rescale slope was never applied"
     else:
         return
     raise InputError(

@@ -8,20 +8,26 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cttissue.imaging.stacks import ROUNDING_STEPS, SQUARE_COSINE, even_fit
+from cttissue.errors import InputError
+from cttissue.imaging.stacks import ROUNDING_STEPS, SQUARE_COSINE, Stack, even_fit
 from cttissue.imaging.stored import check_size
 from cttissue.imaging.volume import AIR_HU, ScanInfo, Volume
 
 GAP_STEPS = 1.5
 """A step this many times the usual one has slices missing."""
+THICKEST_MM = 10
+"""Where steps widen past this, the scanner skipped ground: it did not take thicker slices."""
+MAX_GROWTH = 20
+"""The most slices that the new grid may have for each that was given."""
 _TISSUE_HU = -500
 
 
-def resample(hu: NDArray[np.int16], affine: NDArray[np.float64], places: dict[int, float], info: ScanInfo) -> Volume:
-    """Resample a stack in which slice ``k`` lies at the affine's third index ``places[k]``, which ascend.
+def resample(hu: NDArray[np.int16], stack: Stack, readable: list[int], info: ScanInfo) -> Volume:
+    """Resample a stack from its ``readable`` slices. The grid spans the others too, so that slices keep their numbers.
 
-    Slices without a place are left out. The result's ``info.gaps`` lists the slices that lack data for the body.
+    The result's ``info.gaps`` lists the slices that lack data for the body.
     """
+    affine, known = stack.affine, np.array(readable)
     length_mm = np.linalg.norm(affine[:3, 2])
     along = affine[:3, 2] / length_mm
     lean_mm = along @ affine[:3, :2]  # how far along the table one column, and one row, leads
@@ -29,19 +35,24 @@ def resample(hu: NDArray[np.int16], affine: NDArray[np.float64], places: dict[in
     square = affine.copy()
     square[:3, :2] -= np.outer(along, lean_mm)
 
-    known = np.array(list(places))
-    known_mm, anchor_mm, step_mm = _lattice(np.array(list(places.values())) * length_mm)
+    places_mm, anchor_mm, step_mm = _lattice(stack.places * length_mm)
+    if np.ptp(places_mm) > MAX_GROWTH * step_mm * len(places_mm):
+        raise InputError(
+            f"Its {len(places_mm)} slices are strewn over {np.ptp(places_mm):.4g} mm, so a position is wrong or nearly "
+            "all are missing. Take out the stray images, or export the series again."
+        )
+    known_mm = places_mm[known]
     columns, rows = (np.arange(size if lean else 1) * lean for size, lean in zip(hu.shape[:0:-1], lean_mm, strict=True))
     ahead_mm = rows[:, None] + columns
-    first = round((known_mm[0] + ahead_mm.min() - anchor_mm) / step_mm)
-    last = round((known_mm[-1] + ahead_mm.max() - anchor_mm) / step_mm)
+    first = round((places_mm[0] + ahead_mm.min() - anchor_mm) / step_mm)
+    last = round((places_mm[-1] + ahead_mm.max() - anchor_mm) / step_mm)
     shape = (last - first + 1, *hu.shape[1:])
     check_size(shape)
     square[:3, 2] = along * step_mm
     square[:3, 3] += along * (anchor_mm + first * step_mm)
 
     steps_mm = np.diff(known_mm)
-    usual_mm = _usual_steps(steps_mm)
+    usual_mm = _usual_steps(steps_mm).clip(max=max(THICKEST_MM, step_mm))
     is_gap = steps_mm > GAP_STEPS * usual_mm
     out, lacking = np.empty(shape, np.int16), np.zeros(shape[0], bool)
     for k in range(shape[0]):

@@ -53,7 +53,9 @@ def stack_of(origins: NDArray[np.float64], steps: NDArray[np.float64], thickness
     affine[:3, 3] += affine[:3, :2] @ shifts.min(axis=0)
 
     index = np.arange(len(origins), dtype=float)
-    fit = even_fit(index, np.abs(depths_mm))
+    # Whole millimetres are far from steps of 1.25 mm. Steps near 1 mm get no such leave: it would hide a gap.
+    coarse = np.allclose(depths_mm, np.rint(depths_mm)) and 1.2 < abs(depths_mm[-1]) / index[-1] < 1.7
+    fit = even_fit(index, np.abs(depths_mm), 1.5 * ROUNDING_STEPS if coarse else ROUNDING_STEPS)
     first_mm, step_mm = np.sign(depths_mm[-1]) * np.array(fit or (0, np.median(np.abs(np.diff(depths_mm)))))
     affine[:3, 2] = along * step_mm
     affine[:3, 3] += along * first_mm

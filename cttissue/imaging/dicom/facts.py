@@ -41,11 +41,10 @@ def info_of(data: Dataset) -> ScanInfo:
 def anonymous(data: Dataset, keyword: str) -> str:
     """Free text, on one line, without the patient's name or birth date, which staff sometimes type into it."""
     words = text(data, keyword)
-    secrets = [re.escape(part) for part in re.split(r"[\^=\s,]+", text(data, "PatientName")) if len(part) > 1]
+    secrets = [re.escape(part) for part in re.split(r"[\W_]+", text(data, "PatientName")) if len(part) > 1]
     if born := day(data, "PatientBirthDate"):
-        secrets += [
-            born.strftime(r"\W?".join(order)) for order in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"), ("%m", "%d", "%Y"))
-        ]
+        d, m, y = f"0?{born.day}", f"(0?{born.month}|{born:%b}[a-z]*)", f"({born.year // 100})?{born:%y}"
+        secrets += [r"[\W_]{0,2}".join(order) for order in ((y, m, d), (d, m, y), (m, d, y))]
     for secret in sorted(secrets, key=len, reverse=True):
         words = re.sub(secret if len(secret) > 3 else rf"(?<![a-z]){secret}(?![a-z])", "*", words, flags=re.IGNORECASE)
     return " ".join("".join(letter if letter.isprintable() else " " for letter in words).split())

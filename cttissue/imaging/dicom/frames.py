@@ -23,6 +23,7 @@ _GROUPS = """
     FrameContentSequence CTImageFrameTypeSequence CTReconstructionSequence CTXRayDetailsSequence
 """
 _NOT_HU = {"MGML", "MG/ML", "Z_EFF", "ED", "EDW", "PCT", "OD"}  # the Rescale Types of PS3.3 C.11.1.1.2
+_WRAPPED_PADDING = (2**16 - 2000, 2**16 - 3024)  # the usual paddings, in pixels that are declared unsigned
 _END_OF_IMAGE = b"\xff\xd9"
 _PLUGINS = {
     **dict.fromkeys([*uid.JPEG2000TransferSyntaxes, uid.RLELossless], "pylibjpeg"),
@@ -189,4 +190,6 @@ def _rescaled(stored: NDArray, data: Dataset) -> NDArray:
         padding = np.array(padding).astype(stored.dtype)
         if padding * slope + intercept > 3000:
             hu[stored == padding] = AIR_HU
+    if (corner := int(stored.flat[0])) in _WRAPPED_PADDING:
+        hu[stored == corner] = AIR_HU
     return hu

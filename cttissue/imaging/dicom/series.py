@@ -16,8 +16,10 @@ from cttissue.imaging.dicom.headers import identity, number, raw, text
 
 MIN_LENGTH_MM = 50
 """Shorter stacks, such as bolus tracking, come last."""
-_PROJECTION = re.compile(r"(?<![A-Z])(MIP|MINIP|MAXIMUM|MINIMUM|PJN|PROJECTION|VRT)(?![A-Z])")
-_VIRTUAL = re.compile(r"(?<![A-Z])(VNC|VUE|VNCA|VIRTUAL|IODINE|SUBTRACTION|MAT_REMOVED|MAT_MODIFIED|HU_MOD)(?![A-Z])")
+_PROJECTION = re.compile(r"(?<![A-Z])(MIPS?|MIN ?IP|MAXIMUM|MINIMUM|PJN|PROJECTION|VRT)(?![A-Z]|.DOSE)")
+_VIRTUAL = re.compile(
+    r"(?<![A-Z])(VNC|VUE|VNCA|VIRTUAL|IODINE|SUBTRACTION|MAT_REMOVED|MAT_MODIFIED|HU_MOD)(?![A-Z]|.COLON)"
+)
 _ABDOMEN = re.compile(r"ABD|PELV|LIVER|PANCR|KIDN|RENAL|BODY|PORTAL|(?<![A-Z])(CAP|TAP|AP)(?![A-Z])")
 _ELSEWHERE = re.compile(r"CHEST|THORA|LUNG|HEAD|BRAIN|NECK|HEART|CARDI|EXTREM|(?<![A-Z])LEGS?(?![A-Z])")
 _SHARP = re.compile(r"LUNG|BONE|EDGE|SHARP|^[BIH][A-Z]?[5-9]\d|^FC(3|5|8)\d|^Y[A-F]$")
@@ -106,8 +108,11 @@ def ranked(found: Sequence[Series], wanted: str | int | None = None) -> list[Ser
     if (count := len({series.patient for series in usable})) > 1:
         raise InputError(f"It holds scans of several patients ({count}), where one is expected. {remedy}")
     studies = {identity(series.frames[0].data, "StudyInstanceUID") for series in usable}
-    if len(studies) > 1 and (count := len({series.study_date for series in usable})) > 1:
-        raise InputError(f"It holds several studies, from {count} dates, where one is expected. {remedy}")
+    if len(studies) > 1 and not _one_visit(usable):
+        raise InputError(
+            f"It holds several studies ({len(studies)}), which may be of several patients or days, where one is "
+            f"expected. {remedy}"
+        )
 
     order: list[Series] = []
     while usable:
@@ -117,6 +122,14 @@ def ranked(found: Sequence[Series], wanted: str | int | None = None) -> list[Ser
         order += sorted((series for series in peers if series.length_mm >= 0.85 * longest_mm), key=_finish)
         usable = [series for series in usable if not any(series is taken for taken in order)]
     return order
+
+
+def _one_visit(found: Sequence[Series]) -> bool:
+    """Whether studies are known to be of one patient and day. Anonymisers blank both, or give everyone the same."""
+    keywords = "PatientID", "StudyDate", "PatientBirthDate", "PatientSex", "PatientAge"
+    first, *others = ([raw(series.frames[0].data, keyword) for keyword in keywords] for series in found)
+    named = all(first[:2]) and not first[0].upper().startswith(b"ANON")
+    return named and all(other == first for other in others)
 
 
 def _merit(series: Series) -> tuple[bool, int, bool, bool]:
@@ -154,7 +167,8 @@ def _plane(plane: tuple[float, ...], known: dict[tuple[float, ...], tuple[float,
 
 
 def _kind(frame: Frame) -> str:
-    words = " ".join([frame.image_type, text(frame.data, "SeriesDescription"), text(frame.data, "RescaleType")]).upper()
+    description = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text(frame.data, "SeriesDescription"))  # as in ThinMIP
+    words = " ".join([frame.image_type, description, text(frame.data, "RescaleType")]).upper()
     if _PROJECTION.search(words):
         return "projection"
     if _VIRTUAL.search(words):

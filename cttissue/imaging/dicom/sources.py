@@ -22,7 +22,7 @@ MAX_ZIP_RATIO = 200
 
 
 def files_under(folder: Path, *, skip: PathLike | None = None) -> list[Path]:
-    """Every file at any depth, in a fixed order. Links are followed, but not round a loop."""
+    """Every file at any depth, in a fixed order. Links are followed, but not round a loop; a dead one is listed."""
     left_out = Path(skip).resolve() if skip else None
 
     def walk(parent: Path, above: frozenset[Path]) -> Iterator[Path]:
@@ -38,7 +38,7 @@ def files_under(folder: Path, *, skip: PathLike | None = None) -> list[Path]:
         for entry in entries:
             if entry.is_dir() and not entry.name.startswith((".", "__MACOSX")):
                 yield from walk(parent / entry.name, above | {real})
-            elif entry.is_file() and not entry.name.startswith("._"):
+            elif (entry.is_file() or not Path(entry).exists()) and not entry.name.startswith("._"):
                 yield parent / entry.name
 
     return list(walk(folder, frozenset()))

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +16,8 @@ from cttissue.progress import Progress
 
 _START_BYTES = 16_384
 _MARKS = (b"\x10\x00\x20\x00", b"\x20\x00\x0d\x00")  # the tags of PatientID and StudyInstanceUID
+_CT_IMAGE = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.2(?!\d)")
+_META_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ def find_studies(
     """The name, path, files and identity of each study among the files, and of each zip of DICOM."""
     folders: dict[tuple[Path, Study], list[Path]] = defaultdict(list)
     first_image: dict[tuple[Path, Study], bytes] = {}
+    damaged: dict[Path, list[Path]] = defaultdict(list)
     with quietly():
         known: dict[tuple[bytes, ...], Study] = {}
         parent = None
@@ -49,17 +53,21 @@ def find_studies(
                 if marks not in known or not marks:
                     header = read_header(file)
                     if not header or header.pixels_at is None:
+                        if _CT_IMAGE.search(start, 0, _META_BYTES):
+                            damaged[parent].append(file)
                         continue
                     known[marks] = _study(header)
                     first_image.setdefault((parent, known[marks]), raw(header.data, "SOPInstanceUID"))
                 folders[parent, known[marks]].append(file)
+    for folder in damaged.keys() - {folder for folder, _ in folders}:  # so that the batch gives the cause
+        folders[folder, Study(os.fsencode(folder))] = damaged[folder]
 
     # A study's series may lie in several folders. A second copy of a folder is a scan of its own.
     studies: dict[tuple[Study, int], list[Path]] = defaultdict(list)
     homes: dict[tuple[Study, int], list[Path]] = defaultdict(list)
     copies: Counter[tuple] = Counter()
     for (folder, study), members in folders.items():
-        content = study, first_image[folder, study], len(members)
+        content = study, first_image.get((folder, study)), len(members)
         studies[study, copies[content]] += members
         homes[study, copies[content]].append(folder)
         copies[content] += 1
