@@ -22,6 +22,7 @@ def volume(*gaps):
         ((40, 41), SPINE, "L3", 15, set()),
         ((15,), SPINE, "L3", 16, {"level_in_gap"}),
         ((14, 15, 16, 17), SPINE, "L3", None, {"level_in_gap"}),
+        (range(60), replace(SPINE, slices={}), "L3", None, {"level_in_gap"}),
         ((), SPINE, "L5", 1, {"level_at_edge"}),
         ((), replace(SPINE, slices={"L1": 3.0}), "L3", None, set()),
         ((), replace(SPINE, confidence=0.4, counts_disagree=True), "L3", 15, {"low_confidence", "counts_disagree"}),

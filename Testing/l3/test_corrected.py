@@ -19,7 +19,8 @@ def test_every_renumbering_is_refused(l3):
     labels, hu, body = l3
     same, *others = permutations((1, 2, 3, 4))
     check_labels(np.array([0, *same], np.uint8)[labels], hu, body)
-    for order in *others, (1, 7, 5, 2):
+    without_sat = (1, 0, 2, 3), (1, 0, 2, 0)
+    for order in *others, (1, 7, 5, 2), *without_sat:
         with pytest.raises(InputError, match="Number the classes"):
             check_labels(np.array([0, *order], np.uint8)[labels], hu, body)
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from cttissue.l3.cutoffs import CUTOFFS, apply_cutoffs
@@ -40,6 +42,7 @@ def test_a_missing_input_gives_unknown_where_it_is_needed():
 
     assert unknown(HEALTHY, Patient()) == unknown(Measures(), Patient("M", 60, 170, 70)) == PUBLISHED.keys()
     assert unknown(HEALTHY, Patient("M", 60, 170)) == {"low_smi_martin", "low_smd_martin"}
+    assert unknown(replace(HEALTHY, vat_area_cm2=0, muscle_mean_hu=0), Patient("M", 60, 170, 70)) == {"high_vat_doyle"}
     assert unknown(HEALTHY, Patient("F", 60, 170)) == {"low_smd_martin"}
     assert unknown(HEALTHY, Patient(None, 60, 170, 70)) == PUBLISHED.keys() - {"low_smd_martin"}
 

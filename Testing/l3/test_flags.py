@@ -49,7 +49,11 @@ def test_metal_ascites_oedema_and_no_muscle():
     screw = hu.copy()
     screw[120:140, 118:121] = 3071
     assert flags(screw, labels) == {"metal"}
-    assert flags(np.where(labels == 3, hu + 100, hu), labels * (labels != 3)) == {"ascites_or_oedema"}
+    assert flags(np.where(labels == 3, hu + 100, hu), labels * (labels != 3)) == {
+        "ascites_or_oedema",
+        "fat_not_labelled",
+    }
+    assert flags(hu, labels * (labels != 2)) == {"fat_not_labelled"}
     assert flags(np.where(labels == 2, hu + 45, hu), labels) == {"ascites_or_oedema"}
     assert flags(hu, labels * (labels != 1)) == {"little_muscle"}
 

@@ -30,3 +30,5 @@ def test_what_cannot_be_known_is_none():
     assert measure_slice(HU, LABELS, 10, adult_l3=False).fat_free_mass_kg is None
     empty = measure_slice(HU, LABELS * 0, 10, height_cm=170)
     assert (empty.muscle_area_cm2, empty.muscle_mean_hu, empty.vat_sat_ratio) == (0, None, None)
+    no_vat = measure_slice(HU, LABELS * (LABELS != 3), 10)
+    assert {empty.fat_free_mass_kg, no_vat.fat_mass_kg, no_vat.vat_sat_ratio} == {None}

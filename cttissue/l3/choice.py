@@ -43,7 +43,8 @@ def check_slice(volume: Volume, k: int) -> int:
 def found_slice(volume: Volume, spine: Spine, level: str, size: float) -> Choice:
     """The slice with data that is nearest to the middle of the level's vertebral body, and within it."""
     if not spine.slices:
-        return Choice(None, level, None)
+        all_gaps = len(volume.info.gaps) == len(volume.hu)  # as when a coronal image is missing
+        return Choice(None, level, None, frozenset({"level_in_gap"} if all_gaps else ()))
     if level not in spine.slices:
         return Choice(None, level, spine.confidence, frozenset(_count_flags(spine)))
     middle, slice_mm = spine.slices[level], volume.spacing_mm[0]

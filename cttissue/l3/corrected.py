@@ -54,6 +54,9 @@ def _swapped_fat(masks: dict[str, NDArray[np.bool_]], body: NDArray[np.bool_]) -
     for inner in masks.keys() & {"vat", "imat"}:
         if depth[inner] < depth["muscle"] < depth.get("sat", 0):
             return f"{inner} lies outside the muscle, and sat deeper"
+    nearest = {name: np.percentile(under_skin[mask], 5) for name, mask in masks.items()}
+    if depth.get("sat", 0) > depth["muscle"] and nearest["sat"] > nearest["muscle"]:
+        return "sat lies deeper than the muscle"
     for other in masks.keys() & {"sat", "vat"}:
         if distance.get("imat", 0) > 2 * distance[other]:
             return f"{other} lies within the muscle, and imat away from it"

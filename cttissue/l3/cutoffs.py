@@ -67,7 +67,8 @@ def apply_cutoffs(measures: Measures, patient: Patient, at_l3: bool = True) -> t
     verdicts = []
     for cutoff in CUTOFFS:
         value, threshold = getattr(measures, cutoff.measure), cutoff.threshold(patient)
-        if value is None or threshold is None:
+        not_labelled = value == 0 and cutoff.measure != SMD
+        if value is None or threshold is None or not_labelled:
             answer = "unknown"
         else:
             answer = "yes" if (value > threshold if cutoff.above else value < threshold) else "no"

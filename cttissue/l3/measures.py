@@ -64,6 +64,7 @@ def measure_slice(
     """Measure the labelled pixels of one slice that lie within their class's HU range.
 
     The body masses (Mourtzakis 2008) hold only at an adult's L3. What needs all the SAT is left out if some is cut.
+    Nothing is derived from a class with no pixels, since many labs trace the muscle alone.
     """
     labels = within_ranges(labels, hu)
     pixels = {label.name: hu[labels == label.value] for label in COMPOSITION}
@@ -80,10 +81,11 @@ def measure_slice(
     found["tama_area_cm2"] = muscle + imat
     if height_cm and muscle:
         found["smg_hu_cm2_m2"] = found["smi_cm2_m2"] * found["muscle_mean_hu"]
-    if sat and sat_whole:
+    fat_known = sat and vat and sat_whole
+    if fat_known:
         found["vat_sat_ratio"] = vat / sat
-    if adult_l3:
+    if adult_l3 and muscle:
         found["fat_free_mass_kg"] = 0.30 * muscle + 6.06
-    if adult_l3 and sat_whole:
+    if adult_l3 and fat_known:
         found["fat_mass_kg"] = 0.042 * (sat + vat + imat) + 11.2
     return Measures(**{name: round(float(value), 3) for name, value in found.items()})
