@@ -10,11 +10,13 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
+from cttissue import measure_l3, read_scan
 from cttissue.classes import COMPOSITION
 from cttissue.cli import main
 from cttissue.imaging.phantom import torso_phantom
 from cttissue.imaging.writing import write_labels, write_scan
-from Testing.imaging.scans import images, save
+from cttissue.l3.measures import MAIN_MEASURES
+from Testing.imaging.scans import images, save, turned
 
 
 def run(*arguments):
@@ -95,7 +97,7 @@ def test_edited_l3_labels_are_measured_and_never_overwritten(slab, tmp_path, cap
     assert run(*command, "--labels", path) == 0
     assert result_in(out)["muscle_area_cm2"] == pytest.approx((labels == 1).sum() * 0.0225, abs=0.001)
     assert result_in(out)["automatic"] == before["automatic"]
-    assert run(*command) == 2
+    assert run(*command) == run("tissues", tmp_path / "slab.nii.gz", "-o", path) == 2
     assert path.read_bytes() == edited
 
 
@@ -131,6 +133,12 @@ def test_bad_input_exits_2_and_writes_nothing(slab, tmp_path, monkeypatch, capsy
     assert [path.name for path in tmp_path.iterdir()] == ["slab.nii.gz"]
 
 
+def test_a_lack_of_memory_is_no_traceback(slab, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("cttissue.reports.l3.analyse_l3", lambda *args, **options: np.empty(2**60, np.uint8))
+    assert run("l3", tmp_path / "slab.nii.gz", "-o", tmp_path / "out") == 2
+    assert "memory" in capsys.readouterr().err
+
+
 def test_a_dicom_study_whose_second_series_holds_the_level(phantom, tmp_path):
     hu, affine = phantom.volume.hu, phantom.volume.affine
     facts = {"PatientSex": "F", "PatientSize": 1.6, "KVP": 100, "ConvolutionKernel": "B30f"}
@@ -147,6 +155,21 @@ def test_a_dicom_study_whose_second_series_holds_the_level(phantom, tmp_path):
     assert run("l3", study, "-o", out, "--slice", result["slice"]) == 0
     assert result_in(out)["position_mm"] == result["position_mm"]
     assert not (out / "labels.seg.dcm").exists()
+
+
+def test_dicom_forms_of_a_real_scan_give_its_slice_and_areas(data, tmp_path):
+    volume = read_scan(data / "trunk" / "totalseg-example" / "ct.nii.gz")
+    clean, datasets = measure_l3(volume), images(volume.hu, volume.affine)
+    datasets[0].PixelData = bytes(100)
+    forms = {
+        "gaps": datasets[:9] + datasets[10:],
+        "coronal": images(*turned(volume.hu, volume.affine, (0, 2, 1), (0, 0, 1))),
+    }
+    for name, form in forms.items():
+        result = measure_l3(save(form, tmp_path / name))
+        assert result.slice == clean.slice and ("missing_slices" in result.flags) == (name == "gaps")
+        for measure in MAIN_MEASURES:
+            assert getattr(result.measures, measure) == pytest.approx(getattr(clean.measures, measure), rel=0.005)
 
 
 def test_a_tilted_series_is_saved_beside_its_labels(slab, tmp_path):

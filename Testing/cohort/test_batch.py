@@ -29,6 +29,8 @@ def test_every_scan_has_its_row_with_the_numbers_of_the_single_command(cohort):
     assert "broken.nii.gz" in rows["broken.nii.gz"]["message"] and rows["chest.nrrd"]["muscle_area_cm2"] == ""
     for name in "slice", "muscle_area_cm2", "vat_area_cm2", "model", "version":
         assert rows[FILE][name] == rows[STUDY][name] == str(single[name])
+    assert {(row["version"], row["model"]) for row in rows.values()} == {(single["version"], single["model"])}
+    assert {name for name, value in single.items() if not isinstance(value, dict)} <= rows[FILE].keys()
     assert (rows[STUDY]["patient_id"], rows[STUDY]["study_date"]) == ("007", "2020-01-02")
 
 

@@ -45,6 +45,7 @@ def match(tmp_path):
         "Sarcopenia study, spring\n\n,Scan , Sex,Age at CT,Height [cm],Body weight\n,./müller/,f,61.0, 165.5 ,70.2 kg",
         'sep=;\nFile;PatientSex;PatientAge;PatientSize;PatientWeight\n"cohort/Mu\u0308ller/ct";Woman;061Y;1.655;70.2',
         "Patient ID\tSEX\tAge in months\tHeight in mm\tWeight, kg\tWeight loss\nMÜLLER\tF\t732\t1655\t70.2\t4",
+        "scan,Sex (M/F),Age (at scan),Height (centimetres),Weight (kilos at CT)\nMüller,F,61,165.5,70.2",
         'scan,sex,age,Height (cm),weight\n/data/cohort/Müller/ct.nii.gz,F,61,"1,655",70.2\nTotal,,,,',
     ],
 )
@@ -88,6 +89,8 @@ def test_a_patients_scans_are_told_apart(match, text, name):
         ("id,height\n456,69", "height `69` could be in cm, feet or inches"),
         ("id,height,weight\n456,170,165", "kg or pounds"),
         ("id,height (in),weight\n456,69,110", "kg or pounds"),
+        ("id,height,weight\n,cm,lb\n456,180,120", "kg or pounds"),
+        ("id,weight,unit\n456,120,lbs", "kg or pounds"),
         ("id,weight (stone)\n456,11", "is in `stone`"),
         ("id,sex,slice\n456,1,3\nP7,M,L3", "(?s)sex `1` is not clear.*slice `L3`"),
         ("id,height\n456,1,75", "row 2 has more cells"),
@@ -99,6 +102,16 @@ def test_a_patients_scans_are_told_apart(match, text, name):
 def test_what_could_give_wrong_values_is_refused(match, text, cause):
     with pytest.raises(InputError, match=cause):
         match(text)
+
+
+def test_a_slice_thickness_is_no_choice_of_slice(match):
+    for heading in "Slice (mm)", "slice_mm":
+        assert match(f"id,{heading},sex\n456,5,M") == {"dicom/c": {"sex": "M"}}
+
+
+def test_a_files_patient_id_may_be_any_folder_above_it(match):
+    scans = [FoundScan(name, FOLDER / name, ()) for name in ("nifti/P1/2/ct.nii", "nifti/P2/1/ct.nii")]
+    assert match("Pat ID,sex\nP2,F\n2,M", scans) == {"nifti/P2/1/ct.nii": {"sex": "F"}}
 
 
 def test_lost_zeros_never_choose_between_two_patients(match):

@@ -6,7 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cttissue import InputError, evaluate_l3, list_cases, open_case, read_labels, run_batch, save_review, write_labels
+from cttissue import (
+    InputError,
+    evaluate_l3,
+    list_cases,
+    measure_l3,
+    open_case,
+    read_labels,
+    run_batch,
+    save_review,
+    write_labels,
+)
 from cttissue.classes import COMPOSITION
 from cttissue.imaging.writing import write_scan
 from cttissue.l3 import analysis
@@ -105,6 +115,16 @@ def test_labels_edited_in_another_program_are_measured_and_never_overwritten(coh
     assert run_batch(scans, output).rows[0]["muscle_area_cm2"] == muscle_cm2(labels) and file.read_bytes() == edited
     assert save_review(output, FILE, labels=case.labels)["muscle_area_cm2"] == muscle_cm2(case.labels)
     assert [kept.read_bytes() for kept in file.parent.glob("edited-*")] == [edited]
+
+
+def test_a_slice_chosen_with_the_l3_command_outlasts_a_run_and_an_earlier_verdict(cohort):
+    scans, output = cohort
+    k = save_review(output, FILE, verdict="accepted")["slice"] + 2
+    measure_l3(scans / "=Müller.nii.gz", output / "cases" / FILE, slice=k)
+    for _ in range(2):
+        row = run_batch(scans, output).rows[0]
+        assert (row["slice"], row["slice_chosen"], row["corrected"]) == (k, True, False)
+        os.utime(scans / "=Müller.nii.gz")
 
 
 def test_a_review_is_never_applied_to_another_scan(cohort, phantom):

@@ -43,6 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"cttissue: {error}", file=sys.stderr)
         return REFUSED
+    except MemoryError:
+        print("cttissue: The memory ran out. Close other programs, or crop the scan.", file=sys.stderr)
+        return REFUSED
     except KeyboardInterrupt:
         print("cttissue: interrupted", file=sys.stderr)
         return INTERRUPTED

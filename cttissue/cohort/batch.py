@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from cttissue import __version__
 from cttissue.cohort.case import run_case
 from cttissue.cohort.folder import CASES, REPORT, Ledger, Record, Row, Task, check_folder, model_file, open_ledger
 from cttissue.cohort.pool import Ended, run_here, run_on_dask, worker_count
@@ -92,7 +93,7 @@ def run_batch(
             work = run_here(run_case, waiting, jobs or worker_count(TISSUE_WORKER_BYTES if tissues else WORKER_BYTES))
         try:
             with closing(work):
-                _follow(ledger, work, len(waiting), progress)
+                _follow(ledger, work, len(waiting), models[0].identity, progress)
         except BaseException:
             with suppress(InputError):  # on a full disk; the ledger has it all
                 write_results(ledger, notice)
@@ -113,12 +114,17 @@ def _out_of_date(ledger: Ledger, tasks: list[Task]) -> list[tuple[Task, Record]]
     return waiting
 
 
-def _follow(ledger: Ledger, work: Iterator[Ended[tuple[Task, Record], Record]], total: int, progress: Progress) -> None:
-    """Record each case as it ends."""
+def _follow(
+    ledger: Ledger, work: Iterator[Ended[tuple[Task, Record], Record]], total: int, model: str, progress: Progress
+) -> None:
+    """Record each case as it ends. A row without numbers says what made it too."""
     done, written_at = 0, time.monotonic()
     for ended in work:
-        for (task, before), record in ended:
-            ledger.save({task.code: record or dict.fromkeys(task.models, failure(CRASHED)) | before})
+        for (task, before), answer in ended:
+            record = answer or {step: failure(CRASHED) for step in task.models} | before
+            for name, value in ("version", __version__), ("model", model):
+                record["l3"]["row"].setdefault(name, value)
+            ledger.save({task.code: record})
         done += len(ended)
         progress(done / total, f"{done} of {total} scans")
         if ended and time.monotonic() - written_at > RESULTS_EVERY_S:

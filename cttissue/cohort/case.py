@@ -86,11 +86,12 @@ class Case:
         return read_for_level(self.task.scan, self.task.options.get("series"), self.model, self.level)
 
     def edited_file(self, step: str) -> Path | None:
-        """The step's label file that was changed in another program, if any."""
+        """The step's label file that holds a user's work from outside the review, if any."""
         result = read_record(self.task.folder / RESULT_FILES[step])
         files = [self.task.folder / name for name in LABEL_FILES[step]]
-        # `cttissue l3 --labels` may have written into this folder too.
-        theirs = result.get("corrected") and not self.decisions.labels
+        # `cttissue l3` may have written into this folder too, with --labels or --slice. It records no code.
+        moved = result.get("slice") != result.get("automatic", {}).get("slice")
+        theirs = "code" not in result and (moved or result.get("corrected"))
         edited = [file for file in files if is_edited(file, result) or (theirs and file.is_file())]
         return max(edited, key=lambda file: file.stat().st_mtime_ns, default=None)
 
@@ -104,7 +105,9 @@ class Case:
         scan, spine = self._scan_and_spine
         analyse = partial(analyse_l3, scan, model=self.model, level=self.level, spine=spine, **self.patient)
         if decisions is None and (edited := self.edited_file("l3")):
-            return analyse(labels=read_labels(edited, scan.volume, COMPOSITION))
+            result = analyse(labels=read_labels(edited, scan.volume, COMPOSITION))
+            own = self.measure(Decisions(slice=result.slice))
+            return own if np.array_equal(own.labels, result.labels) else result  # type: ignore[arg-type]
         decisions = decisions or self.decisions
         result = analyse(slice=self.task.options.get("slice") if decisions.slice is None else None)
         if decisions.slice not in (None, result.slice):
@@ -122,7 +125,8 @@ class Case:
         # Free text and dates can identify a patient, so they go into results.csv alone.
         anonymous = replace(result, info=replace(result.info, series=None, study_date=None))
         with self._replacing("l3") as scratch:
-            write_l3(anonymous, self.scan.volume, scratch, keep_labels=self.edited_file("l3") is not None)
+            edited = self.edited_file("l3") is not None
+            write_l3(anonymous, self.scan.volume, scratch, keep_labels=edited, code=self.task.code)
             with Image.open(scratch / OVERVIEW) as overview, whole_file(self._picture) as picture:
                 overview.convert("RGB").save(picture, quality=PICTURE_QUALITY)
         chosen = result.automatic is not None and result.automatic.slice != result.slice

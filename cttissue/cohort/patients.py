@@ -83,7 +83,7 @@ def _listed(items: Sequence[str], before: str, between: str = "") -> str:
 def _look_like_pounds(rows: Sequence[Options], sheet: Sheet) -> bool:
     bmis = [row["weight_kg"] / (row["height_cm"] / 100) ** 2 for row in rows if row.get("height_cm")]
     heights = [sheet.units.get("height", ""), *(cells.get("height", "") for cells in sheet.rows.values())]
-    if any(re.search(r"in|ft|['’\"]", height) for height in heights):
+    if sheet.mentions_pounds or any(re.search(r"in|ft|['’\"]", height) for height in heights):
         return True
     return median(bmis) > HIGHEST_MEDIAN_BMI if bmis else median(row["weight_kg"] for row in rows) > HEAVIEST_MEDIAN_KG
 
@@ -99,8 +99,10 @@ class _Index:
             parts = _path(scan.name).split("/")
             stem = re.sub(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd|zip)$", "", parts[-1])
             folders = ("/".join(parts[:end]) for end in range(1, len(parts) + 1))
-            # A file has no ID inside, so its top folder stands for one, or its name unless that is a mere number.
-            ids = [scan.patient_id] if scan.patient_id else [[*parts[:-1], stem][0], stem * (not stem.isdecimal())]
+            # A file has no ID inside, so any part of its path stands for one. Further down, a mere number may be
+            # that of a visit or a series.
+            top, *lower = *parts[:-1], stem
+            ids = [scan.patient_id] if scan.patient_id else [top, *(part for part in lower if not part.isdecimal())]
             aliases = {
                 "scan": [*folders, "/".join([*parts[:-1], stem]), re.sub(r" ?#\w+$", "", "/".join(parts))],
                 "patient_id": ids,

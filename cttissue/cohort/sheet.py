@@ -18,7 +18,8 @@ HEADER_WITHIN_ROWS = 30
 
 NAMES = {
     "scan": {"scan", "path", "file", "filename", "filepath", "folder", "scanid", "scanname"},
-    "patient_id": {"patient", "id", "subject", "subjectid", "participantid", "mrn", "pid", "patientnumber"},
+    "patient_id": {"patient", "id", "subject", "subjectid", "participantid", "mrn", "pid", "patientnumber", "patientno",
+                   "patid", "ptid"},
     "date": {"date", "studydate", "examdate", "scandate"},
     "accession": {"accession", "accessionnumber", "accessionno"},
     "series": {"series", "seriesnumber", "seriesno"},
@@ -27,13 +28,15 @@ NAMES = {
     "age": {"age"},
     "height": {"height", "ht", "patientsize", "stature"},
     "weight": {"weight", "wt"},
-}
+}  # fmt: skip
 FILLER = {"patient", "s", "body", "at", "of", "ct", "scan"}
 UNITS = {
     "age": {"y": 1, "yr": 1, "yrs": 1, "year": 1, "years": 1, "mo": 1 / 12, "month": 1 / 12, "months": 1 / 12},
-    "height": {"cm": 1, "mm": 0.1, **dict.fromkeys(["m", "metre", "metres", "meter", "meters"], 100),
+    "height": {**dict.fromkeys(["cm", "centimetres", "centimeters"], 1), "mm": 0.1,
+               **dict.fromkeys(["m", "metre", "metres", "meter", "meters"], 100),
                **dict.fromkeys(["in", "inch", "inches", '"'], 2.54)},
-    "weight": {"kg": 1, "kgs": 1, "kilograms": 1, **dict.fromkeys(["lb", "lbs", "pounds"], 0.45359237)},
+    "weight": {**dict.fromkeys(["kg", "kgs", "kilos", "kilograms"], 1),
+               **dict.fromkeys(["lb", "lbs", "pounds"], 0.45359237)},
 }  # fmt: skip
 """What turns each unit into years, cm or kg."""
 BLANKS = {"", "-", "–", "—", "?", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "unknown", "missing"}
@@ -49,6 +52,8 @@ class Sheet:
     """The unit that each column's heading gives, or ``""``."""
     unused: list[str]
     """The other headings."""
+    mentions_pounds: bool
+    """Anywhere, as in a title, or a row or column of units."""
 
 
 def read_sheet(path: Path) -> Sheet:
@@ -81,7 +86,8 @@ def read_sheet(path: Path) -> Sheet:
         if cells and row != header:
             rows[number] = cells
     units = {name: _column(header[index])[1] for name, index in columns.items()}
-    return Sheet(rows, units, [heading for heading in header if heading and not _column(heading)[0]])
+    pounds = any(re.search(r"(?<![a-z])(lbs?|LBS|[pP]ounds)\b", " ".join(row)) for row in grid)
+    return Sheet(rows, units, [heading for heading in header if heading and not _column(heading)[0]], pounds)
 
 
 def _grids(path: Path) -> Iterator[list[list[str]]]:
@@ -122,10 +128,12 @@ def _column(heading: str) -> tuple[str, str]:
     """The key in ``NAMES`` that a heading stands for, or ``""``, and its unit."""
     outside, bracketed = [*re.split(r"[(\[]", heading[:200], maxsplit=1), ""][:2]
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", outside).casefold())
-    unit = " ".join(re.findall(r"[^\W_]+", bracketed.casefold())).removeprefix("in ")
+    unit = re.sub(r"^in | ?\bat .*", "", " ".join(re.findall(r"[^\W_]+", bracketed.casefold())))
     if len(words) > 1 and any(words[-1] in units for units in UNITS.values()):
         unit = words.pop()
         words = words[:-1] if words[-1] == "in" else words
     spellings = {"".join(words), "".join(word for word in words if word not in FILLER)}
     spellings.add("".join(words).removeprefix("patient"))
-    return next((name for name, known in NAMES.items() if spellings & known), ""), unit
+    name = next((name for name, known in NAMES.items() if spellings & known), "")
+    is_length = name == "slice" and unit in UNITS["height"]  # `Slice (mm)` is a thickness or a position
+    return "" if is_length else name, unit

@@ -103,10 +103,11 @@ def write_l3(
     *,
     keep_labels: bool = False,
     dicom_source: ScanSource | None = None,
+    code: str | None = None,
 ) -> None:
     """Write a result's files, with a DICOM SEG if the volume's source is given.
 
-    ``keep_labels`` leaves the folder's label file, which is the user's, as it is.
+    ``keep_labels`` leaves the folder's label file, which is the user's, as it is. ``code`` is that of a batch's case.
     """
     folder = Path(folder)
     with whole_files(folder) as scratch, ThreadPoolExecutor() as pool:
@@ -120,7 +121,8 @@ def write_l3(
                 write_dicom_seg(labels, dicom_source, scratch / SEG, COMPOSITION, volume.info.series_key)
             if not keep_labels:
                 write_labels(labels, volume, scratch / LABELS, COMPOSITION)
-        write_record(scratch / RESULT, result.to_json(), [scratch / LABELS, scratch / SEG])
+        record = result.to_json() | ({"code": code} if code else {})
+        write_record(scratch / RESULT, record, [scratch / LABELS, scratch / SEG])
         for job in jobs:
             job.result()
         earlier = read_record(folder / RESULT)

@@ -20,6 +20,7 @@ from cttissue.imaging.writing import SUFFIXES, check_image_output, write_labels,
 from cttissue.learning.modelfile import ModelSource, load_model
 from cttissue.learning.segmenter import Segmenter
 from cttissue.progress import Progress, part, silent
+from cttissue.reports import l3
 from cttissue.reports.dicom_seg import check_dicom_source, write_dicom_seg
 from cttissue.reports.edits import DIGESTS, is_edited, read_record, remove_stale, write_record
 from cttissue.reports.pictures import number, save_picture
@@ -133,6 +134,8 @@ def _beside(output: Path, ending: str) -> Path:
 def _check_output(output: Path, scan: ScanSource) -> None:
     """Refuse to overwrite the scan, labels edited since we wrote them, or a segmentation that the user did not name."""
     record = read_record(_beside(output, "_result.json"))
+    if output.name == l3.LABELS and output.exists() and "level" in read_record(output.with_name(l3.RESULT)):
+        raise InputError(f"{output} holds the labels of `cttissue l3`, which would be lost. Choose another name.")
     for path in output, _beside(output, ".seg.nrrd"):
         if isinstance(scan, str | os.PathLike) and path.exists() and Path(scan).exists() and path.samefile(scan):
             raise InputError(f"{path} is the scan itself, which the labels would overwrite. Choose another name.")
