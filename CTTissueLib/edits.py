@@ -5,8 +5,8 @@ set where that came from the user. Whatever differs from the record is a new edi
 of writing, so an edit made while the worker ran is kept too.
 """
 
-import json
 import time
+import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -21,7 +21,7 @@ from cttissue.worker.protocol import MAX_CLASS_VALUE, joined, with_tuples
 from CTTissueLib import Node, outputs, views
 from CTTissueLib.grid import Grid
 from CTTissueLib.models import SHIPPED
-from CTTissueLib.nodes import ROLE, checkPresent, helperOf, removeOrphans
+from CTTissueLib.nodes import ROLE, checkPresent, helperOf, removeHelpers, store, stored
 from CTTissueLib.outputs import LABELMAP, SEGMENTATION
 
 EDITED = MAX_CLASS_VALUE + 1
@@ -29,13 +29,13 @@ RECORD, VOLUME, SETTINGS = "CTTissue.record", "CTTissue.volume", "CTTissue.setti
 
 
 def settingsOf(output: Node) -> dict[str, Any]:
-    """What is remembered of an output: its job, classes and model, and for L3 the level and slice."""
-    return json.loads((output and output.GetAttribute(SETTINGS)) or "{}")
+    """What is remembered of an output: its job, classes and model, and for L3 what has been measured."""
+    return stored(output, SETTINGS)
 
 
 def remember(output: Node, **settings: Any) -> None:
     """Add to what ``settingsOf`` gives."""
-    output.SetAttribute(SETTINGS, json.dumps(settingsOf(output) | settings))
+    store(output, SETTINGS, settingsOf(output) | settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +81,8 @@ class Labelling:
             raise InputError(f"{output.GetName()} cannot be an output. Choose a segmentation or a labelmap.")
         if settingsOf(output).get("job", job) != job:
             raise InputError(f"{output.GetName()} is the output of another module. Choose a new output.")
+        if output and not output.GetNodeReference(VOLUME) and settingsOf(output).get("scan") == _checksum(volume):
+            output.SetNodeReferenceID(VOLUME, volume.GetID())  # The same scan, loaded again.
         if self._record and output.GetNodeReference(VOLUME) is not volume:
             if model is None:
                 raise InputError(f"{output.GetName()} belongs to another volume. Choose that one, or a new output.")
@@ -96,9 +98,12 @@ class Labelling:
         parts = outputs.parts(self.output, known) if self.output else []
         classes = tuple({label.name: label for label in [*known, *(part.label for part in parts)]}.values())
         deleted = frozenset[int]()
-        if written and self.output.IsA(SEGMENTATION):
-            deleted = frozenset(label.value for label in written) - {part.label.value for part in parts}
         record = slicer.util.arrayFromVolume(self._record) if self._record else np.zeros(grid.shape, np.uint8)
+        if written and self.output.IsA(SEGMENTATION):
+            if parts:
+                deleted = frozenset(label.value for label in written) - {part.label.value for part in parts}
+            else:  # Whoever deletes every segment means to start afresh.
+                record = np.zeros_like(record)
         if record.shape != grid.shape:
             raise InputError(f"{self.volume.GetName()} has changed size since it was labelled. Choose a new output.")
         if self._record and self.output.GetParentTransformNode() is not self.volume.GetParentTransformNode():
@@ -168,7 +173,8 @@ class Labelling:
         self.output.SetNodeReferenceID(VOLUME, self.volume.GetID())
         self.classes = state.classes
         classes = [asdict(label) for label in state.classes]
-        remember(self.output, job=self.job, classes=classes, model=self.model, written=time.time())
+        scan = _checksum(self.volume)
+        remember(self.output, job=self.job, classes=classes, model=self.model, scan=scan, written=time.time())
         labels = np.bitwise_and(state.marked, MAX_CLASS_VALUE, out=state.marked)
         outputs.write(self.output, labels, state.kept, state.parts, self.volume)
         views.forgetUndo(self.output)
@@ -181,12 +187,16 @@ class Labelling:
             raise InputError(f"{self.output.GetName()} holds your edits of another volume. Choose a new output.")
         self.volume = volume
         self.output.RemoveAttribute(SETTINGS)
-        self.output.RemoveNodeReferenceIDs(RECORD)
-        removeOrphans()
+        removeHelpers(self.output)
         if self.output.IsA(SEGMENTATION):
             self.output.GetSegmentation().RemoveAllSegments()
         else:
             self.output.SetAndObserveImageData(None)
+
+
+def _checksum(volume: Node) -> int:
+    array = slicer.util.arrayFromVolume(volume)
+    return zlib.crc32(array[len(array) // 2])
 
 
 def _overlay(labels: NDArray, layer: NDArray, record: NDArray, classes: Sequence[LabelClass]) -> None:

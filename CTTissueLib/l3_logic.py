@@ -1,6 +1,5 @@
 """Measuring a level, and reviewing a batch's cases. No Qt."""
 
-import json
 import zlib
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -13,10 +12,10 @@ from numpy.typing import NDArray
 from cttissue.errors import InputError
 from cttissue.files import PathLike
 from CTTissueLib import Node, nodes
-from CTTissueLib.edits import EDITED, VOLUME, Labelling, remember, settingsOf
+from CTTissueLib.edits import EDITED, VOLUME, Labelling, State, remember, settingsOf
 from CTTissueLib.grid import Grid
 from CTTissueLib.logic import LabellingLogic, Result
-from CTTissueLib.scans import addScan, regularOf
+from CTTissueLib.scans import addScan, openScan, regularOf
 from CTTissueLib.worker import WORKER, Steps, task
 
 ROWS = "CTTissue.rows"
@@ -24,8 +23,11 @@ VERTEBRA_MM = 35
 
 
 class L3Logic(LabellingLogic):
-    """An output remembers its ``level``, the slice that the user has ``chosen``, the ``slice`` that is measured, the
-    ``patient``'s typed values, and in a review its ``case``."""
+    """An output remembers its present ``level``, the ``patient``'s typed values, and in a review its ``case``.
+
+    For each level that was ``taken`` it has the slice that the user has ``chosen``, if any, the ``slice`` that is
+    measured, the key of its ``row``, and a fingerprint of what was ``measured`` for that row.
+    """
 
     job = "l3"
 
@@ -63,16 +65,15 @@ class L3Logic(LabellingLogic):
         if (k := found["values"]["slice"]) is not None:
             yield from self._label(labelling, [k])
         if labelling.output:
-            if settingsOf(labelling.output).get("level") != level:  # Another level gets a row of its own.
-                remember(labelling.output, row="")
-            remember(labelling.output, **request, slice=k)
-        return self._result(labelling, found) if k is None else (yield from self._measure(labelling))
+            _note(labelling.output, level, chosen=slice, slice=k)
+            remember(labelling.output, level=level, patient=request["patient"])
+        return self._result(labelling, level, found) if k is None else (yield from self._measure(labelling))
 
     @task
     def step(self, volume: Node, output: Node, vertebrae: int) -> Steps[Result]:
         """Take the vertebra above (1) or below (-1) for the level, where the count is one off."""
         settings = settingsOf(output)
-        if (k := settings.get("slice")) is None:
+        if (k := _taken(output).get(settings.get("level", ""), {}).get("slice")) is None:
             raise InputError("No slice has been measured. Find the level, or take the slice in view.")
         grid, levels = Grid.of(regularOf(volume)), settings.get("levels", {})
         middles = sorted(levels.values())
@@ -118,8 +119,9 @@ class L3Logic(LabellingLogic):
             labelling.write()
         else:
             labelling.write(case["labels"][None], [k], asEdits=case["corrected"])
-        settings = {name: case[name] for name in ("level", "chosen", "slice", "patient")}
-        remember(labelling.output, **settings, case=where, saved=_signature(k, case["labels"]))
+        _note(labelling.output, case["level"], chosen=case["chosen"], slice=k)
+        saved = _signature(k, case["labels"])
+        remember(labelling.output, level=case["level"], patient=case["patient"], case=where, saved=saved)
         return (yield from self._measure(labelling))
 
     @task
@@ -134,14 +136,15 @@ class L3Logic(LabellingLogic):
 
     @task
     def updateAll(self, *, casesOnly: bool = False) -> Steps[None]:
-        """Measure again, and in a review save, each output that was edited since its row was made."""
+        """Measure again, and in a review save, each row whose labels, volume or patient values have changed."""
+        nodes.checkFormat()
         for output in self._openCases() if casesOnly else self.outputs():
-            volume, settings = output.GetNodeReference(VOLUME), settingsOf(output)
-            if volume is None or "level" not in settings:
+            if (volume := output.GetNodeReference(VOLUME)) is None or not _taken(output):
                 continue
             try:
-                if self._request(Labelling(self.job, volume, output))[1] != settings.get("measured"):
-                    yield from self.update.steps(volume, output)
+                if self._stale(labelling := Labelling(self.job, volume, output), labelling.read()):
+                    labelling = Labelling(self.job, (yield from openScan(volume)), output)
+                    yield from self._refresh(labelling, labelling.read())
             except InputError as error:
                 raise InputError(f"{output.GetName()} cannot be measured. {error}") from None
 
@@ -153,45 +156,71 @@ class L3Logic(LabellingLogic):
         return (yield from self._measure(labelling))
 
     def _measure(self, labelling: Labelling) -> Steps[Result]:
-        output, settings = labelling.output, settingsOf(labelling.output)
-        if "level" not in settings:
+        if (level := settingsOf(labelling.output).get("level")) is None:
             raise InputError("No level has been chosen. Find the level, or take the slice in view.")
-        k, (request, fingerprint) = settings["slice"], self._request(labelling)
-        if fingerprint != settings.get(
-            "measured"
-        ):  # Even if this fails, no earlier numbers may stand for these labels.
-            self._forget(settings.get("row", ""))
-            remember(output, measured=None)
+        state = labelling.read()
+        return (yield from self._refresh(labelling, state)) or (yield from self._measureLevel(labelling, level, state))
+
+    def _refresh(self, labelling: Labelling, state: State) -> Steps[Result | None]:
+        """Measure each stale level again. Gives the present level's result if that is one of them."""
+        output, stale = labelling.output, self._stale(labelling, state)
+        present = settingsOf(output)["level"]
+        for level in stale:  # No old numbers may stand, even if what follows fails.
+            self._forget(_taken(output)[level]["row"])
+            _note(output, level, measured=None)
+        for level in stale:
+            if level != present:
+                with suppress(InputError):  # As when its labels were erased. It then has no row.
+                    yield from self._measureLevel(labelling, level, state)
+        return (yield from self._measureLevel(labelling, present, state)) if present in stale else None
+
+    def _measureLevel(self, labelling: Labelling, level: str, state: State) -> Steps[Result]:
+        output, (request, fingerprint) = labelling.output, self._request(labelling, level, state)
         found = yield from WORKER.call("scans.measure_l3", model=self._model(labelling)["model"], **request)
         nodes.checkPresent(output)
+        settings, k = settingsOf(output), found["values"]["slice"]
         if "case" in settings and k is not None and (signature := _signature(k, found["labels"])) != settings["saved"]:
             yield from self._saveCase(**settings["case"], slice=k, labels=found["labels"])
             remember(output, saved=signature)
-        remember(output, measured=fingerprint)
-        return self._result(labelling, found)
+        _note(output, level, measured=fingerprint)
+        return self._result(labelling, level, found)
 
-    def _request(self, labelling: Labelling) -> tuple[dict[str, Any], str]:
-        """What the worker needs to measure an output as it is, and a text that changes when that does."""
-        settings = settingsOf(labelling.output)
-        request = {name: settings[name] for name in ("level", "chosen", "patient")}
-        fingerprint = f"{labelling.volume.GetName()} {request}"
-        if (k := settings["slice"]) is not None:
-            state = labelling.read()
+    def _stale(self, labelling: Labelling, state: State) -> list[str]:
+        """The output's levels whose rows no longer tell the truth."""
+        return [
+            level
+            for level, taken in _taken(labelling.output).items()
+            if taken.get("row") and taken.get("measured") != self._request(labelling, level, state)[1]
+        ]
+
+    def _request(self, labelling: Labelling, level: str, state: State) -> tuple[dict[str, Any], str]:
+        """What the worker needs to measure a level as it is, and a text that changes when the answer would."""
+        volume, taken = labelling.volume, _taken(labelling.output)[level]
+        request = {"level": level, "chosen": taken["chosen"], "patient": settingsOf(labelling.output)["patient"]}
+        fingerprint = f"{volume.GetName()} {request} {(state.grid.ijkToWorld.round(4) + 0).tolist()}"
+        if (k := taken["slice"]) is not None:
             corrected = k in state.slicesFrom(EDITED) or bool(state.deleted)
             request["shown"] = k, state.labels(k), state.classes, corrected
-            fingerprint += _signature(k, state.labels(k))
+            hu = state.grid.working(slicer.util.arrayFromVolume(volume))[k]
+            fingerprint += _signature(k, state.labels(k)) + _signature(k, hu)
         return request, fingerprint
 
-    def _result(self, labelling: Labelling, found: dict[str, Any]) -> Result:
+    def _result(self, labelling: Labelling, level: str, found: dict[str, Any]) -> Result:
+        """Enter a level's row. Of several outputs for one scan, the one that was measured last has the row."""
         volume, values = labelling.volume, found["values"]
-        key = f"{found['checksum']} {settingsOf(labelling.output).get('level', values['level'])} {volume.GetName()}"
+        key = f"{found['checksum']} {level} {volume.GetName()}"
+        for output in self.outputs():
+            if _taken(output).get(level, {}).get("row") == key:
+                _note(output, level, row="")
+        if labelling.output:
+            self._forget(_taken(labelling.output)[level].get("row", ""))
+            _note(labelling.output, level, row=key)
+            remember(labelling.output, levels=values["levels"])
         hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
         item = hierarchy.GetItemByDataNode(volume)
         patient = hierarchy.GetAttributeFromItemAncestor(item, "DICOM.PatientID") if item else ""
         self._rows[key] = {"scan": volume.GetName(), "patient_id": patient} | found["row"]
         table = self._writeRows(self._sceneRows() | {key: self._rows[key]})
-        if labelling.output:
-            remember(labelling.output, row=key, levels=values["levels"])
         return Result(volume, labelling.output, table, values, labelling.model, words=found["words"])
 
     def _forget(self, key: str) -> None:
@@ -200,12 +229,11 @@ class L3Logic(LabellingLogic):
             self._writeRows(rows)
 
     def _sceneRows(self) -> dict[str, dict[str, Any]]:
-        table = self.getParameterNode().GetNodeReference("Results")
-        return json.loads((table and table.GetAttribute(ROWS)) or "{}")
+        return nodes.stored(self.getParameterNode().GetNodeReference("Results"), ROWS)
 
     def _writeRows(self, rows: dict[str, dict[str, Any]]) -> Node:
         table = self.sceneNode("Results", "vtkMRMLTableNode", "L3 results")
-        table.SetAttribute(ROWS, json.dumps(rows))
+        nodes.store(table, ROWS, rows)
         nodes.writeTable(table, list(rows.values()))
         return table
 
@@ -215,7 +243,8 @@ class L3Logic(LabellingLogic):
     def _closeCases(self, code: str | None = None) -> None:
         for output in self._openCases():
             if code in (None, settingsOf(output)["case"]["code"]):
-                self._forget(settingsOf(output).get("row", ""))  # A case's numbers belong in the batch's own table.
+                for taken in _taken(output).values():  # A case's numbers belong in the batch's own table.
+                    self._forget(taken.get("row", ""))
                 for node in filter(None, (output.GetNodeReference(VOLUME), output)):
                     nodes.remove(node)
 
@@ -223,6 +252,15 @@ class L3Logic(LabellingLogic):
         saved = yield from WORKER.call("batches.save_review", **step)
         self.notices = saved["notices"]
         return saved["row"]
+
+
+def _taken(output: Node) -> dict[str, dict[str, Any]]:
+    return settingsOf(output).get("taken", {})
+
+
+def _note(output: Node, level: str, **facts: Any) -> None:
+    taken = _taken(output)
+    remember(output, taken=taken | {level: taken.get(level, {}) | facts})
 
 
 def _signature(k: int | None, labels: NDArray) -> str:

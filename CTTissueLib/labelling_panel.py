@@ -4,6 +4,7 @@ import re
 
 import qt
 import slicer
+import vtk
 
 from cttissue.errors import InputError
 from CTTissueLib import Node, Widget, installation, views, widgets
@@ -30,6 +31,7 @@ class LabellingPanel(Panel):
         """Add the first section, and give its form layout."""
         self._volume: Node = None
         self._output: Node = None
+        self._observed: list[tuple[Node, int]] = []
         self.follower = widgets.Runner(self._onFollowed)
         """Measures again after each edit. Its message says why there are no numbers."""
         self._settled = qt.QTimer()
@@ -78,10 +80,12 @@ class LabellingPanel(Panel):
         self.volumeSelector.setMRMLScene(scene)
         # After the selectors, which also wait for the end of the import.
         self.addObserver(scene, scene.EndImportEvent, self._restore, priority=-1.0)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._onRemoving)
         self._restore()
 
     def cleanup(self) -> None:
         """Stop following the output, and stop the batch."""
+        self._observe()
         self._settled.stop()
         self.follower.cancel()
         self.batch.runner.cancel()
@@ -180,13 +184,23 @@ class LabellingPanel(Panel):
             self._follow()
         self.refresh()
 
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _onRemoving(self, caller: object, event: object, node: Node) -> None:
+        if node is self._output:  # Or the selector would move on to a neighbour, such as another scan's output.
+            self.outputSelector.setCurrentNode(None)
+
     def _follow(self) -> None:
-        self.removeObservers(self.numbersAreStale)
-        for node in filter(None, (self._volume, self._output)):
-            for event in _changes(node):
-                self.addObserver(node, event, self.numbersAreStale)
+        self._observe(*filter(None, (self._volume, self._output)))
         self.showResult(None)
         self.numbersAreStale()
+
+    def _observe(self, *nodes: Node) -> None:
+        """Not by ``addObserver``, which keeps every node that it has ever observed in memory."""
+        for node, tag in self._observed:
+            node.RemoveObserver(tag)
+        self._observed = [
+            (node, node.AddObserver(event, self.numbersAreStale)) for node in nodes for event in _changes(node)
+        ]
 
     def _restore(self, caller: object = None, event: object = None) -> None:
         volume = self.logic.getParameterNode().GetNodeReference("Volume") or self.volume

@@ -155,7 +155,7 @@ class LabellingLogic(Logic):
     def update(self, volume: Node, output: Node) -> Steps[Result]:
         """Measure the output as it is now, with its edits. No label changes."""
         result = yield from self._measure(Labelling(self.job, (yield from openScan(volume)), output))
-        WORKER.hint("scans.prepare_retraining")
+        WORKER.hint("scans.rehearse", job=self.job)
         return result
 
     @task

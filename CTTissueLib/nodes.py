@@ -1,6 +1,7 @@
 """Small things that every module does with the scene's nodes."""
 
 import functools
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,30 @@ from CTTissueLib import Node
 
 ROLE = "CTTissue.role"
 """The attribute that marks a helper node."""
+FORMAT, FORMAT_VERSION = "CTTissue.format", 1
+"""Of all that a scene stores. Raise it when an older release would misread that, and go on reading the older formats:
+``Testing/slicer_modules`` keeps a scene of each."""
+
+
+def stored(node: Node, name: str) -> Any:
+    """What ``store`` has put on a node. Empty if there is no node or nothing, or if a newer release put it there."""
+    return json.loads(node.GetAttribute(name) or "{}") if node and not _isNewer(node) else {}
+
+
+def store(node: Node, name: str, value: Any) -> None:
+    """Keep a value on a node, and so in the saved scene."""
+    checkFormat()
+    node.SetAttribute(FORMAT, str(FORMAT_VERSION))
+    node.SetAttribute(name, json.dumps(value))
+
+
+def checkFormat() -> None:
+    """Refuse a scene that a newer release has written to, since edits that are misread would be lost."""
+    for node in filter(_isNewer, slicer.util.getNodesByClass("vtkMRMLStorableNode")):
+        raise InputError(
+            f"{node.GetName()} was saved by a newer CTTissue, in format {node.GetAttribute(FORMAT)}. This one reads "
+            f"formats up to {FORMAT_VERSION}, and has changed nothing. Update the extension."
+        )
 
 
 def checkPresent(*nodes: Node) -> None:
@@ -39,16 +64,18 @@ def watchScene(scene: Node) -> None:
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def onRemoved(caller: object, event: object, node: Node) -> None:
         if node.IsA("vtkMRMLDisplayableNode") and not scene.IsClosing() and not scene.IsImporting():
-            removeOrphans()
+            removeHelpers(node)
 
     scene.AddObserver(scene.NodeRemovedEvent, onRemoved)
 
 
-def removeOrphans() -> None:
-    """Remove the helpers that serve no node any more."""
+def removeHelpers(owner: Node) -> None:
+    """Remove the helpers that serve this node alone. A user's copy of a helper serves none, and stays."""
     for helper in slicer.util.getNodesByClass("vtkMRMLStorableNode"):
-        if helper.GetAttribute(ROLE) and not _owners(helper):
-            remove(helper)
+        if (role := helper.GetAttribute(ROLE)) and owner.GetNodeReferenceID(role) == helper.GetID():
+            owner.RemoveNodeReferenceIDs(role)
+            if not _owners(helper):
+                remove(helper)
 
 
 def remove(node: Node) -> None:
@@ -78,6 +105,10 @@ def writeTable(node: Node, rows: Sequence[Mapping[str, Any]]) -> None:
 def cellText(value: Any) -> str:
     """A value as a table shows it."""
     return "" if value is None else "; ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _isNewer(node: Node) -> bool:
+    return int(node.GetAttribute(FORMAT) or 0) > FORMAT_VERSION
 
 
 def _owners(helper: Node) -> list:

@@ -9,7 +9,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
 from cttissue.errors import InputError
-from CTTissueLib import Widget, installation, widgets
+from CTTissueLib import Widget, installation, nodes, widgets
 from CTTissueLib.logic import Logic
 from CTTissueLib.models import SHIPPED
 from CTTissueLib.worker import Steps
@@ -51,6 +51,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._buildInstallation(widgets.section(self.layout, "Installation", collapsed=True))
         self.layout.addStretch(1)
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self.onSceneClosing)
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.EndImportEvent, self._checkFormat)
+        self._checkFormat()
         self.listModels()
 
     def build(self) -> None:
@@ -70,6 +72,12 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Drop the job, whose nodes are about to go."""
         self.runner.cancel()
         self.runner.say("")
+
+    def _checkFormat(self, caller: object = None, event: object = None) -> None:
+        try:
+            nodes.checkFormat()
+        except InputError as error:
+            self.runner.report(error)
 
     def button(self, text: str, tip: str, action: Callable[[], None], *needs: Need) -> Widget:
         """A button that is disabled, with a tooltip that says why, while one of its ``needs`` is not met."""

@@ -1,6 +1,5 @@
 """Handing a volume node to the worker, with its true geometry and its DICOM facts."""
 
-import json
 import zlib
 from typing import Any
 
@@ -28,6 +27,7 @@ def openScan(volume: Node) -> Steps[Any]:
     That is the volume itself, unless it has no regular grid in the scene, as when Slicer has put a tilted or uneven
     series under a transform. Then it is a resampled copy, made once, which lies where the volume is shown.
     """
+    nodes.checkFormat()
     if not volume or not volume.GetImageData() or volume.GetClassName() != "vtkMRMLScalarVolumeNode":
         raise InputError("There is no CT to work on. Load one and choose it as the volume.")
     array, checksum = slicer.util.arrayFromVolume(volume), 0
@@ -38,12 +38,12 @@ def openScan(volume: Node) -> Steps[Any]:
     points = _landmarks(volume)
     source = [checksum, *points[:, [0, -1], [0, -1]].ravel().round(3).tolist()]
     regular = volume.GetNodeReference(REGULAR)
-    earlier = json.loads(regular.GetAttribute(SOURCE)) if regular else []
+    earlier = nodes.stored(regular, SOURCE)
     if len(earlier) != len(source) or not np.allclose(earlier, source, rtol=0, atol=FLAT_MM):
         if (geometry := _geometry(volume, points)) is None:
             regular = _hardened(volume)
         else:
-            facts = {"info": json.loads(volume.GetAttribute(INFO) or "{}"), "dicom": _dicomFile(volume)}
+            facts = {"info": nodes.stored(volume, INFO), "dicom": _dicomFile(volume)}
             resampled = yield from WORKER.load((source, facts), array=array, **geometry, **facts)
             nodes.checkPresent(volume)
             if resampled is None:
@@ -52,7 +52,7 @@ def openScan(volume: Node) -> Steps[Any]:
             if volume.GetAttribute(SOURCE):
                 raise InputError(f"{volume.GetName()} is under a transform of its own. Take it out of that transform.")
             regular = addScan(resampled, f"{volume.GetName()} resampled")
-        regular.SetAttribute(SOURCE, json.dumps(source))
+        nodes.store(regular, SOURCE, source)
         volume.SetNodeReferenceID(REGULAR, regular.GetID())
     return (yield from openScan(regular))
 
@@ -64,8 +64,9 @@ def regularOf(volume: Node) -> Node:
 
 def addScan(scan: dict[str, Any], name: str) -> Node:
     """Add a volume that the worker has sent to the scene."""
+    nodes.checkFormat()
     node = slicer.util.addVolumeFromArray(scan["hu"], FLIP_RAS_LPS @ scan["affine"], name)
-    node.SetAttribute(INFO, json.dumps(scan["info"]))
+    nodes.store(node, INFO, scan["info"])
     node.GetDisplayNode().AutoWindowLevelOff()
     node.GetDisplayNode().SetWindowLevel(400, 40)
     return node
@@ -99,7 +100,7 @@ def _hardened(volume: Node) -> Node:
     copy.RemoveNodeReferenceIDs(REGULAR)
     copy.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
     copy.HardenTransform()
-    copy.SetAttribute(INFO, json.dumps({"resampled": True, "flags": ["resampled"]}))
+    nodes.store(copy, INFO, {"resampled": True, "flags": ["resampled"]})
     return copy
 
 

@@ -15,7 +15,10 @@ from CTTissueLib.panel import installQuestion
 
 
 class SelfTest(ScriptedLoadableModuleTest):
-    """Each test gets an empty scene, and a logic whose models go to a temporary folder."""
+    """Each test gets an empty scene, and a logic whose models go to a temporary folder.
+
+    A module must not import this class by name, or ``unittest`` runs it too.
+    """
 
     logicClass: type[Logic]
 

@@ -1,6 +1,5 @@
 """Classifying figures, and learning from corrected answers. No Qt."""
 
-import json
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,15 +43,13 @@ class WindowLogic(Logic):
     @task
     def classify(self, figures: Node | PathLike, *, model: PathLike = SHIPPED) -> Steps[Figures]:
         """Tell the window of each panel of a 2D volume node, a file, or the files in a folder. Corrections are kept."""
+        nodes.checkFormat()
         file, labelmap, nodeId, source = self.models.file(model), None, None, ""
         if isinstance(figures, slicer.vtkMRMLNode):
             pixels, nodeId = _pixels(figures), figures.GetID()
             seen = yield from WORKER.call("figures.look", figure=pixels, name=figures.GetName(), model=file)
-            rows, labelmap, source = (
-                seen["rows"],
-                _overlay(figures, seen["labels"]),
-                f"{zlib.crc32(pixels.tobytes()):08x}",
-            )
+            rows, labelmap = seen["rows"], _overlay(figures, seen["labels"])
+            source = f"{zlib.crc32(pixels.tobytes()):08x}"
         else:
             rows = yield from WORKER.call("figures.classify_files", path=Path(figures).absolute(), model=file)
         self.getParameterNode().SetNodeReferenceID("Figure", nodeId)
@@ -108,11 +105,11 @@ class WindowLogic(Logic):
 
     def _state(self) -> dict[str, Any]:
         table = self.getParameterNode().GetNodeReference("Results")
-        return json.loads((table and table.GetAttribute(STATE)) or '{"rows": [], "answers": {}, "source": ""}')
+        return nodes.stored(table, STATE) or {"rows": [], "answers": {}, "source": ""}
 
     def _store(self, state: dict[str, Any]) -> Node:
         table = self.sceneNode("Results", "vtkMRMLTableNode", "Windows")
-        table.SetAttribute(STATE, json.dumps(state))
+        nodes.store(table, STATE, state)
         nodes.writeTable(table, _corrected(state))
         return table
 

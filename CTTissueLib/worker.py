@@ -137,10 +137,10 @@ class Worker:
             self._send(cancel=number)
             raise
 
-    def hint(self, operation: str) -> None:
+    def hint(self, operation: str, **arguments: Any) -> None:
         """Give a running worker something to do meanwhile, and do not wait for it."""
         self._requests += 1
-        self._send(id=self._requests, operation=operation, arguments={})
+        self._send(id=self._requests, operation=operation, arguments=arguments)
 
     def load(self, key: object, **arguments: Any) -> Steps[Any]:
         """Have the worker open a scan, unless it still holds the one with this ``key``."""
@@ -212,15 +212,15 @@ BATCH_WORKER = Worker()
 class task:
     """Turn a method that yields steps into a blocking one. ``method.steps(...)`` gives the steps themselves."""
 
-    def __init__(self, steps: Callable[..., Steps], worker: Worker = WORKER) -> None:
-        self._steps, self._worker = steps, worker
+    def __init__(self, steps: Callable[..., Steps]) -> None:
+        self._steps = steps
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         steps = self._steps.__get__(instance, owner)
 
         @functools.wraps(steps)
         def blocking(*arguments: Any, **options: Any) -> Any:
-            return self._worker.submit(steps(*arguments, **options)).wait()
+            return WORKER.submit(steps(*arguments, **options)).wait()
 
         vars(blocking)["steps"] = steps
         return blocking

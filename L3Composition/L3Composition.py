@@ -15,15 +15,15 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 from cttissue.classes import COMPOSITION
-from CTTissueLib import Widget, widgets
+from CTTissueLib import Widget, selftest, widgets
 from CTTissueLib.batch_section import BatchSection
-from CTTissueLib.edits import remember, settingsOf
+from CTTissueLib.edits import VOLUME, remember, settingsOf
 from CTTissueLib.l3_logic import L3Logic
 from CTTissueLib.labelling_panel import LabellingPanel
 from CTTissueLib.logic import Result
 from CTTissueLib.panel import describeModule
 from CTTissueLib.review_section import ReviewSection
-from CTTissueLib.selftest import SelfTest
+from CTTissueLib.scans import regularOf
 
 LEVELS = ("T12", "L1", "L2", "L3", "L4", "L5")
 PATIENT = {
@@ -94,11 +94,16 @@ class L3CompositionWidget(LabellingPanel):
         return {"model": self.model, "level": self.levelSelector.currentData}
 
     def onChosen(self, *, newVolume: bool) -> None:
-        settings = {} if newVolume else settingsOf(self.output)
+        settings = self._settings()
         if newVolume or settings:  # One patient's height must never carry over to the next.
             self._showPatient(settings.get("patient", {}))
         if "level" in settings:
             self.levelSelector.currentIndex = LEVELS.index(settings["level"])
+
+    def _settings(self) -> dict[str, Any]:
+        """The output's, unless it belongs to another scan, and so to another patient."""
+        own = self.volume and self.output and self.output.GetNodeReference(VOLUME) is regularOf(self.volume)
+        return settingsOf(self.output) if own else {}
 
     def refresh(self) -> None:
         super().refresh()
@@ -162,17 +167,17 @@ class L3CompositionWidget(LabellingPanel):
         return {"sex": self.sex.currentData or None} | {name: box.value or None for name, box in self.numbers.items()}
 
     def _onPatientTyped(self) -> None:
-        if settingsOf(self.output):
+        if self._settings():
             remember(self.output, patient=self._patient())
             self.numbersAreStale()
 
-    def _apply(self, k: int | None = None, model: str | None = None) -> None:
-        options = {"level": self.levelSelector.currentData, "slice": k, "model": model or self.model}
+    def _apply(self, k: int | None = None) -> None:
+        model = None if "case" in self._settings() else self.model  # A batch's case keeps its model.
+        options = {"level": self.levelSelector.currentData, "slice": k, "model": model}
         self.label(self.logic.measure.steps(self.volume, self.output, **options, **self._patient()), jump=True)
 
     def _takeSlice(self) -> None:
-        settings = settingsOf(self.output)
-        self._apply(self.sliceInView(), settings["model"] if "case" in settings else None)
+        self._apply(self.sliceInView())
 
     def _step(self, vertebrae: int) -> None:
         self.label(self.logic.step.steps(self.volume, self.output, vertebrae), jump=True)
@@ -209,7 +214,7 @@ def _recorded(values: dict[str, Any], name: str, unit: str) -> str:
     return f"{values[name]:{'' if name == 'sex' else '.4g'}}{unit} (DICOM)"
 
 
-class L3CompositionTest(SelfTest):
+class L3CompositionTest(selftest.SelfTest):
     logicClass = L3CompositionLogic
 
     def test_numbersFollowAnEdit(self) -> None:

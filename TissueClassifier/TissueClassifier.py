@@ -10,8 +10,9 @@ if (checkout := Path(__file__).resolve().parents[1]).joinpath("CTTissueLib").is_
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
+from cttissue.errors import InputError
 from cttissue.files import PathLike
-from CTTissueLib import Node, Widget, nodes, views, widgets
+from CTTissueLib import Node, Widget, nodes, selftest, views, widgets
 from CTTissueLib.batch_section import BatchSection
 from CTTissueLib.edits import Labelling
 from CTTissueLib.labelling_panel import LabellingPanel
@@ -19,8 +20,9 @@ from CTTissueLib.logic import LabellingLogic, Result
 from CTTissueLib.models import STROKES_ALONE
 from CTTissueLib.outputs import SEGMENTATION
 from CTTissueLib.panel import describeModule
-from CTTissueLib.selftest import SelfTest
 from CTTissueLib.worker import WORKER, Steps, task
+
+TABLE = "CTTissue.table"
 
 
 class TissueClassifier(ScriptedLoadableModule):
@@ -56,11 +58,16 @@ class TissueClassifierLogic(LabellingLogic):
         return (yield from self._measure(labelling))
 
     def _measure(self, labelling: Labelling) -> Steps[Result]:
-        state = labelling.read()
+        try:
+            state = labelling.read()
+        except InputError:
+            if table := labelling.output and labelling.output.GetNodeReference(TABLE):
+                nodes.writeTable(table, [])  # The old numbers must not stand.
+            raise
         yield 1.0, "Measuring"
         rows = yield from WORKER.call("scans.tissue_table", labels=state.labels(), classes=state.kept)
         nodes.checkPresent(labelling.output)
-        table = nodes.helperOf(labelling.output, "CTTissue.table", "vtkMRMLTableNode", "volumes")
+        table = nodes.helperOf(labelling.output, TABLE, "vtkMRMLTableNode", "volumes")
         nodes.writeTable(table, rows)
         return Result(labelling.volume, labelling.output, table, rows, labelling.model, state.kept)
 
@@ -110,10 +117,11 @@ class TissueClassifierWidget(LabellingPanel):
         self.runner.start(views.toggleSurfaces(self.output))
 
     def _saveTable(self) -> None:
-        self.saveTable(self._rows, "tissues.csv")
+        steps = self.logic.update.steps(self.volume, self.output)  # The last stroke may not have been measured yet.
+        self.run(steps, lambda result: self.saveTable(result.values, "tissues.csv"))
 
 
-class TissueClassifierTest(SelfTest):
+class TissueClassifierTest(selftest.SelfTest):
     logicClass = TissueClassifierLogic
 
     def test_labelCorrectAndRetrain(self) -> None:

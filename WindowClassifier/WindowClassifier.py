@@ -14,9 +14,8 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 from cttissue.files import PathLike
 from cttissue.worker.protocol import BOX, REGION
-from CTTissueLib import Node, Widget, views, widgets
+from CTTissueLib import Node, Widget, selftest, views, widgets
 from CTTissueLib.panel import Panel, describeModule
-from CTTissueLib.selftest import SelfTest
 from CTTissueLib.window_logic import ANSWERS, Figures, Row, WindowLogic
 
 
@@ -174,7 +173,7 @@ class WindowClassifierWidget(Panel):
         self.saveTable(self._rows, "windows.csv")
 
 
-class WindowClassifierTest(SelfTest):
+class WindowClassifierTest(selftest.SelfTest):
     logicClass = WindowClassifierLogic
 
     def test_panelsRegionsAndLearning(self) -> None:

@@ -65,8 +65,8 @@ def test_no_order_of_strokes_answers_and_reopening_loses_an_edit(lib, applicatio
                 application, volume, output, NAMES[value], where, erase=action == "erase", overlap=action == "overlap"
             )
             edits[where] = expected[where] = 0 if action == "erase" else value
-        if step == 5:
-            save_and_reopen(tmp_path / "scene.mrb")
+        if step % 4 == 1:
+            save_and_reopen(tmp_path / ("scene.mrml" if seed else f"{step}.mrb"))
             volume, output = slicer.util.getNode("CT"), slicer.util.getNode("CT tissues")
         assert np.array_equal(again(lib, volume, output).read().edits(ALL), edits)
     again(lib, volume, output).write(answer(99), ALL)
@@ -119,6 +119,31 @@ def test_a_deleted_segment_teaches_nothing_and_stays_deleted(labelled):
     labelled.write(answer(1), ALL)
     assert "lung" not in labelled.output.GetSegmentation().GetSegmentIDs()
     assert np.array_equal(shown(labelled.output, labelled.volume), np.where(answer(1) == 1, 0, answer(1)))
+
+
+def test_deleting_every_segment_starts_afresh(application, labelled):
+    paint(application, labelled.volume, labelled.output, "bone", np.s_[2])
+    labelled.write(answer(0), ALL)
+    labelled.output.GetSegmentation().RemoveAllSegments()
+    labelled.write(answer(1), ALL)
+    assert np.array_equal(shown(labelled.output, labelled.volume), answer(1)) and not labelled.read().slicesFrom(128)
+
+
+def test_helpers_leave_with_their_output_and_the_users_copy_of_one_stays(lib, labelled):
+    record = slicer.util.getNode("*edit record")
+    copy = slicer.modules.volumes.logic().CloneVolume(slicer.mrmlScene, record, "Copy")
+    copy.SetAttribute(lib.nodes.ROLE, record.GetAttribute(lib.nodes.ROLE))
+    slicer.mrmlScene.RemoveNode(labelled.output)
+    assert slicer.util.getNodesByClass("vtkMRMLLabelMapVolumeNode") == [copy]
+
+
+def test_edits_go_on_with_the_same_scan_loaded_again_and_with_no_other(lib, application, labelled):
+    paint(application, labelled.volume, labelled.output, "bone", np.s_[2])
+    lib.nodes.remove(labelled.volume)
+    other, same = (slicer.util.addVolumeFromArray(np.full(SHAPE, hu, np.int16), LPS) for hu in (1, 0))
+    with pytest.raises(InputError, match="edits of another volume"):
+        again(lib, other, labelled.output)
+    assert again(lib, same, labelled.output).read().slicesFrom(128) == [2]
 
 
 def test_two_strokes_on_one_voxel_are_refused_and_both_kept(application, labelled):

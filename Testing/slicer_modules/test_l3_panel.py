@@ -97,6 +97,7 @@ def test_an_added_segment_subdivides_the_muscle_and_takes_nothing_from_it(applic
     paint(application, volume, panel.output, panel.output.GetSegmentation().AddEmptySegment("", "Psoas"), psoas)
     settle(panel)
     assert muscle_cm2(panel) == before and "Added segments" in panel.flags.text
+    assert panel.logic.rows()[0]["added_psoas_cm2"] == pytest.approx(psoas.sum() * 2.5**2 / 100, abs=0.001)
 
 
 def test_the_saved_table_has_each_level_and_the_edits_of_a_scan_that_is_not_chosen(
@@ -112,6 +113,41 @@ def test_the_saved_table_has_each_level_and_the_edits_of_a_scan_that_is_not_chos
     rows = read_csv(tmp_path / "l3.csv")
     assert [row["level"] for row in rows] == ["L2", "L3"]
     assert float(rows[1]["muscle_area_cm2"]) == pytest.approx(left, abs=0.01)
+
+
+def test_the_row_of_every_level_follows_its_labels_and_its_volume(lib, application, volume):
+    logic = lib.L3Composition.L3CompositionLogic()
+    first = logic.measure(volume, level="L2")
+    output, upper = first.output, np.s_[first.values["slice"]]
+    logic.measure(volume, output, height_cm=180)
+
+    def column(name):
+        logic.updateAll()
+        return {row["level"]: row[name] for row in logic.rows()}
+
+    assert column("height_cm") == {"L2": 180, "L3": 180}
+    paint(application, volume, output, "vat", upper, erase=True)
+    assert column("vat_area_cm2")["L2"] == 0 < column("vat_area_cm2")["L3"]
+    before = column("sat_mean_hu")
+    slicer.util.arrayFromVolume(volume)[:] += 5
+    assert column("sat_mean_hu") == pytest.approx({level: hu + 5 for level, hu in before.items()}, abs=1)
+    assert len(logic.rows()) == 2
+    for name in "muscle", "sat", "imat":
+        paint(application, volume, output, name, upper, erase=True)
+    assert list(column("slice")) == ["L3"]
+
+    latest = logic.measure(volume, height_cm=150)
+    paint(application, volume, output, "vat", np.s_[:], erase=True)  # An output that has been superseded.
+    assert column("vat_area_cm2") == {"L3": latest.values["vat_area_cm2"]}
+
+
+def test_choosing_another_scans_output_brings_none_of_that_patients_values(panel, volume, phantom):
+    other = panel.logic.measure(volume, height_cm=190).output
+    panel.choose(add_volume(phantom.volume, "Next"), other)
+    assert panel.numbers["height_cm"].value == 0
+    panel.numbers["height_cm"].value = 150
+    panel.choose(volume, other)
+    assert panel.numbers["height_cm"].value == 190
 
 
 def test_patient_values_come_from_dicom_and_can_be_typed_over(panel, volume, tmp_path, monkeypatch):

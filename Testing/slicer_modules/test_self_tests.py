@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import unittest
 
 import pytest
 
@@ -11,6 +12,8 @@ def test_each_modules_own_test_case_passes(lib, name):
     module = getattr(lib, name)
     assert module.description.title and module.description.categories
     getattr(module, f"{name}Test")().runTest()
+    found = unittest.TestLoader().loadTestsFromModule(module)  # As under CTest.
+    assert [type(test).__name__ for suite in found for test in suite] == [f"{name}Test"]
 
 
 @pytest.mark.parametrize("layout", ["installed", "checkout"])

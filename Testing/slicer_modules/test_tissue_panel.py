@@ -1,4 +1,5 @@
 import csv
+import gc
 import sys
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import psutil
 import pytest
 import slicer
 
+from cttissue.classes import TISSUES
 from cttissue.learning.modelfile import SHIPPED, load_model
 from Testing.slicer_stand_ins.user import (
     add_volume,
@@ -123,6 +125,36 @@ def test_closing_the_scene_or_deleting_the_volume_in_mid_run_leaves_nothing_behi
     lib.nodes.remove(volume)
     settle(panel)
     assert slicer.mrmlScene.GetNumberOfNodes() == empty and "removed from the scene" in panel.runner.message.text
+
+
+def test_the_panel_lets_go_of_deleted_nodes_and_takes_no_other_scans_output_instead(lib, panel, phantom):
+    for name in "A", "B":
+        labelling = lib.edits.Labelling("tissues", add_volume(phantom.volume, name), None, TISSUES)
+        labelling.write()
+        panel.choose(labelling.volume, labelling.output)
+    freed = set()
+    for name, node in ("output", labelling.output), ("volume", labelling.volume):
+        node.AddObserver("DeleteEvent", lambda caller, event, name=name: freed.add(name))
+    lib.nodes.remove(labelling.output)
+    assert panel.output is None
+    lib.nodes.remove(labelling.volume)
+    del labelling, node
+    gc.collect()
+    assert freed == {"output", "volume"}
+
+
+def test_the_table_is_never_older_than_the_labels(application, panel, phantom, tmp_path):
+    volume = add_volume(type(phantom.volume).from_array(phantom.volume.hu[29:32], phantom.volume.affine))
+    click(panel, "Apply")
+    paint(application, volume, panel.output, "bone", np.s_[:], erase=True)
+    application.answers.append(str(tmp_path / "table.csv"))
+    click(panel, "Save table…")  # At once, before the numbers have followed.
+    *_, bone = csv.DictReader((tmp_path / "table.csv").read_text("utf-8-sig").splitlines())
+    assert float(bone["volume_ml"]) == 0
+    for name in "fat", "bone":
+        paint(application, volume, panel.output, name, np.s_[0], overlap=True)
+    settle(panel)
+    assert cells(panel.table) == [] and slicer.util.getNode("*volumes").GetNumberOfRows() == 0
 
 
 def test_a_model_from_strokes_alone_is_renamed_shared_and_reverted(application, panel, volume, phantom, tmp_path):

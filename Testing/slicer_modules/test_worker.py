@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -9,6 +11,7 @@ import slicer
 from cttissue.classes import TISSUES, LabelClass
 from cttissue.errors import InputError
 from cttissue.worker.protocol import decode, encode, joined
+from extension.archive import ROOT
 from Testing.slicer_stand_ins.user import add_volume, mask
 
 
@@ -44,6 +47,30 @@ def test_the_worker_refuses_reports_faults_goes_on_and_cleans_up(lib, tmp_path):
     assert process.wait(30) == 0 and not worker.folder.exists()
     assert call("models.classes", job="tissues", model="default") == list(TISSUES)
     worker.stop()
+
+
+def test_after_the_rehearsal_retraining_imports_and_compiles_nothing(tmp_path):
+    script = """
+import gc, sys, numba, numpy
+from cttissue.classes import TISSUES
+from cttissue.imaging.phantom import torso_phantom
+from cttissue.progress import silent
+from cttissue.worker import scans
+
+def loaded():
+    kernels = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
+    return len(sys.modules), sum(len(each.signatures) for each in kernels)
+
+volume = torso_phantom((30, 2, 2)).volume
+scans.load(silent, volume.hu, {}, None, volume.affine)
+labels, slices = scans.label(silent, "tissues", "default", TISSUES, [5])
+scans.rehearse(silent, "tissues")
+before = loaded()
+scans.retrain(silent, "tissues", "default", TISSUES, slices, numpy.where(labels == 2, 4, labels), sys.argv[1])
+scans.label(silent, "tissues", sys.argv[1], TISSUES, slices)
+assert loaded() == before
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "new.cttissue"], check=True, cwd=ROOT)
 
 
 def test_apply_gives_what_the_library_gives(lib, volume, phantom):

@@ -72,8 +72,22 @@ def paint(application, volume, output, segment_id, where, **how):
 
 
 def save_and_reopen(file):
-    """Save the scene as a bundle, close it, and open it again."""
+    """Save the scene, close it, and open it again: a bundle, or a file for each changed node, as the dialog does."""
     scene = slicer.mrmlScene
-    assert scene.WriteToMRB(str(file))
+    if file.suffix == ".mrb":
+        assert scene.WriteToMRB(str(file))
+        scene.Clear()
+        assert scene.ReadFromMRB(str(file))
+        return
+    scene.SetURL(str(file))
+    scene.SetRootDirectory(str(file.parent))
+    for node in slicer.util.getNodesByClass("vtkMRMLStorableNode"):
+        if node.GetSaveWithScene() and not node.GetHideFromEditors() and node.AddDefaultStorageNode():
+            if (storage := node.GetStorageNode()) and not storage.GetFileName():
+                storage.SetFileName(str(file.parent / f"{node.GetID()}.{storage.GetDefaultWriteFileExtension()}"))
+            if storage and node.GetModifiedSinceRead():
+                assert storage.WriteData(node)
+    assert scene.Commit()
     scene.Clear()
-    assert scene.ReadFromMRB(str(file))
+    scene.SetURL(str(file))
+    assert scene.Import()

@@ -59,7 +59,7 @@ class ctkPathLineEdit(QtWidgets.QWidget):
 
 
 class qMRMLNodeComboBox(QtWidgets.QWidget):
-    """Like the real one, it falls back on another node unless None is allowed, and is idle while a scene loads."""
+    """Like the real one, it moves on to a neighbour when its node is removed. It is idle while a scene loads."""
 
     _signatures: ClassVar = ["currentNodeChanged(vtkMRMLNode*)"]
     currentNodeChanged = QtCore.pyqtSignal(object)
@@ -104,7 +104,9 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
     def _update(self, caller=None, event=None):
         if not (self._scene.IsImporting() or self._scene.IsClosing()):
-            self.setCurrentNode(self._current)
+            offered = self._offered()
+            removed = self._current and offered and self._current not in offered
+            self.setCurrentNode(offered[-1] if removed else self._current)
 
 
 class SegmentEditor:

@@ -4,7 +4,6 @@ Labels are on the working grid. They have the values of ``classes``, which are t
 """
 
 import functools
-import importlib
 import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -95,9 +94,20 @@ def retrain(
     replace(learnt, job=job, name=Path(output).parent.name).save(output)
 
 
-def prepare_retraining(progress: Progress) -> None:
-    """Do the slow import while the user is still painting."""
-    importlib.import_module("sklearn.ensemble")
+def rehearse(progress: Progress, job: Job) -> None:
+    """Retrain once on a toy, so that the imports and the compiling are done while the user is still painting."""
+    _rehearse(job)
+
+
+@functools.cache
+def _rehearse(job: Job) -> None:
+    from cttissue.imaging.phantom import torso_phantom
+    from cttissue.learning import corrections
+
+    scan = Scan(torso_phantom((130, 4, 4)).volume)
+    edits = np.full(scan.volume.hu.shape, UNLABELLED, np.uint8)
+    edits[1] = scan.body_mask(1)
+    Segmenter(corrections.retrain(opened("default", job), scan, edits)).label(scan, [1])
 
 
 def least_certain(progress: Progress, job: Job, model: str, edited: list[int]) -> int:
@@ -146,7 +156,14 @@ def measure_l3(
         if (added := (labels > 0) & (whole[k] == 0)).any():
             whole[k][added] = Segmenter(loaded, COMPOSITION).label(scan, [k], exact=True)[0][added]
         result = analyse_l3(scan, **options, labels=whole, progress=progress)
-        result = replace(result, corrected=corrected, flags=(*result.flags, *(ADDED if added.any() else ())))
+        pixel_cm2, own = np.prod(scan.volume.spacing_mm[1:]) / 100, {each.name for each in COMPOSITION}
+        areas = {
+            each.name: round(float((labels == each.value).sum() * pixel_cm2), 3)
+            for each in classes
+            if each.name not in own
+        }
+        flags = (*result.flags, *(ADDED if added.any() else ()))
+        result = replace(result, corrected=corrected, flags=flags, added_areas_cm2=areas)
     values = result.to_json()
     return {
         "values": values,
