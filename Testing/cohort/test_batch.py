@@ -34,6 +34,24 @@ def test_every_scan_has_its_row_with_the_numbers_of_the_single_command(cohort):
     assert (rows[STUDY]["patient_id"], rows[STUDY]["study_date"]) == ("007", "2020-01-02")
 
 
+@pytest.mark.parametrize(("owner", "call"), [(os, "scandir"), (Path, "open")])
+def test_a_locked_folder_has_a_row_with_the_cause_and_is_tried_again(cohort, monkeypatch, owner, call):
+    scans, output = cohort
+    real, before = getattr(owner, call), read_results(output)
+
+    def locked(path, *arguments, **options):
+        if str(path).startswith(str(scans / STUDY)):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(path, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, call, locked)
+        (row,) = (row for row in run_batch(scans, output, notice=print).rows if row["scan"].startswith(STUDY))
+    assert row["status"] == "failed" and "Permission denied" in row["message"]
+    run_batch(scans, output, notice=print)
+    assert read_results(output) == before
+
+
 def test_only_the_key_and_the_private_folder_identify_anyone(cohort):
     _, output = cohort
     files = [file for file in output.rglob("*") if file.is_file() and "private" not in file.parts]

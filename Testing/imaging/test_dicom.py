@@ -1,6 +1,7 @@
 import logging
 import shutil
 import zipfile
+import zlib
 from pathlib import Path
 
 import gdcm
@@ -354,6 +355,21 @@ def test_zips_that_are_refused(tmp_path):
     (tmp_path / "b.zip").write_bytes((tmp_path / "a.zip").read_bytes()[:50])
     with pytest.raises(InputError, match="cut short"):
         read_scan(tmp_path / "b.zip")
+
+
+def test_a_deflated_file_past_the_limit_is_refused_before_it_is_inflated(tmp_path, monkeypatch):
+    file = save(encoded(images(HU[:1]), uid.DeflatedExplicitVRLittleEndian), tmp_path / "scan") / "0"
+    meta = file.read_bytes()[: 144 + pydicom.dcmread(file).file_meta.FileMetaInformationGroupLength]
+    packer = zlib.compressobj(wbits=-zlib.MAX_WBITS)
+    megabyte = packer.compress(bytes(1 << 20)) + packer.flush(zlib.Z_FULL_FLUSH)
+    file.write_bytes(meta + megabyte * 1000 + packer.flush())
+    monkeypatch.setattr(zlib, "decompress", lambda *_: pytest.fail("inflated whole"))
+    save(images(HU), tmp_path / "sound")
+    large, sound = find_scans(tmp_path)
+    for scan in file.parent, large:
+        with pytest.raises(InputError, match="deflated file 0 would unpack past the limit"):
+            read_scan(scan)
+    assert_clean(read_scan(sound))
 
 
 def test_facts(tmp_path):

@@ -27,7 +27,7 @@ class FoundScan:
 def located(scan: PathLike | FoundScan) -> tuple[Path, tuple[Path, ...] | None]:
     """The path of a scan, and the files in it that belong to the scan if it is a study found in a folder."""
     if isinstance(scan, FoundScan):
-        return scan.path, scan.files if scan.path.is_dir() else None
+        return scan.path, scan.files if scan.files and scan.path not in scan.files else None
     return Path(scan), None
 
 
@@ -35,13 +35,15 @@ def find_scans(folder: PathLike, *, skip: PathLike | None = None, progress: Prog
     """Every image file, zip of DICOM and DICOM study at any depth, sorted by name. No pixels are read.
 
     Hidden folders, segmentations (``.seg.nrrd``) and the folder ``skip``, such as a batch's output, are left out.
+    A folder that cannot be opened is listed with no files, so that reading it gives the cause.
     """
     folder = Path(folder)
+    locked: list[Path] = []
     with refusing(folder):
         if not folder.is_dir():
             raise InputError("It is not a folder. Give the folder that holds the scans.")
-        files = files_under(folder, skip=skip)
-    scans, others = [], []
+        files = files_under(folder, skip=skip, unreadable=locked.append)
+    scans, others = [FoundScan(path.relative_to(folder).as_posix(), path, ()) for path in locked], []
     for file in files:
         if not is_image_file(file):
             others.append(file)

@@ -16,10 +16,11 @@ from typing import BinaryIO
 
 from pydicom import Dataset, uid
 from pydicom.charset import convert_encodings, decode_bytes
-from pydicom.filereader import read_partial
+from pydicom.filereader import read_dataset, read_partial, read_preamble
 from pydicom.tag import BaseTag, Tag
 
-from cttissue.imaging.dicom.sources import File, open_file
+from cttissue.errors import InputError
+from cttissue.imaging.dicom.sources import File, check_deflated, open_file
 
 _KEYWORDS = """
     ImageType SOPClassUID SOPInstanceUID StudyDate AcquisitionDateTime AcquisitionTime AccessionNumber Modality
@@ -65,14 +66,21 @@ def looks_like_dicom(start: bytes) -> bool:
 
 
 def read_header(file: File) -> Header | None:
-    """The header, or None if the file is not DICOM or is damaged."""
+    """The header, or None if the file is not DICOM or is damaged. Refuses one that inflates past the limits."""
     try:
         with open_file(file) as stream:
             start = stream.read(132)
             if not looks_like_dicom(start):
                 return None
             stream.seek(0)
+            read_preamble(stream, force=True)
+            meta = read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag >> 16 != 2)
+            if text(meta, "TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+                check_deflated(stream, file.name)  # pydicom inflates it whole, even for the header
+            stream.seek(0)
             return _parse(file, stream)
+    except InputError:
+        raise
     except Exception:  # pydicom and zipfile raise errors of many kinds on damaged bytes
         return None
 

@@ -5,7 +5,6 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,10 +32,14 @@ class Study:
 def find_studies(
     root: Path, files: Sequence[Path], progress: Progress
 ) -> Iterator[tuple[str, Path, tuple[Path, ...], Study]]:
-    """The name, path, files and identity of each study among the files, and of each zip of DICOM."""
+    """The name, path, files and identity of each study among the files, and of each zip of DICOM.
+
+    A folder's first file that is locked or past the limits counts as a study too, so that the batch gives the cause.
+    """
     folders: dict[tuple[Path, Study], list[Path]] = defaultdict(list)
     first_image: dict[tuple[Path, Study], bytes] = {}
     damaged: dict[Path, list[Path]] = defaultdict(list)
+    refused: dict[Path, Path] = {}
     with quietly():
         known: dict[tuple[bytes, ...], Study] = {}
         parent = None
@@ -44,11 +47,13 @@ def find_studies(
             progress(done / len(files), "Finding scans")
             if file.parent != parent:
                 parent, known = file.parent, {}
-            start = _start(file)
             if file.suffix.lower() == ".zip":
                 if zipped := _zipped_study(file):
                     yield file.relative_to(root).as_posix(), file, (file,), zipped
-            elif looks_like_dicom(start):
+                continue
+            try:
+                if not looks_like_dicom(start := _start(file)):
+                    continue
                 marks = _marks(start)
                 if marks not in known or not marks:
                     header = read_header(file)
@@ -59,6 +64,10 @@ def find_studies(
                     known[marks] = _study(header)
                     first_image.setdefault((parent, known[marks]), raw(header.data, "SOPInstanceUID"))
                 folders[parent, known[marks]].append(file)
+            except (InputError, OSError):
+                refused.setdefault(parent, file)
+    for file in refused.values():
+        yield file.relative_to(root).as_posix(), file, (file,), Study()
     for folder in damaged.keys() - {folder for folder, _ in folders}:  # so that the batch gives the cause
         folders[folder, Study(os.fsencode(folder))] = damaged[folder]
 
@@ -85,9 +94,11 @@ def find_studies(
 
 
 def _start(file: Path) -> bytes:
-    with suppress(OSError), file.open("rb", buffering=0) as stream:
-        return stream.read(_START_BYTES)
-    return b""
+    try:
+        with file.open("rb", buffering=0) as stream:
+            return stream.read(_START_BYTES)
+    except FileNotFoundError:  # a dead link
+        return b""
 
 
 def _marks(start: bytes) -> tuple[bytes, ...]:
