@@ -34,13 +34,14 @@ def eigenvalues(a: Image, b: Image, d: Image) -> tuple[Image, Image]:
 
 
 def _gradient(sigma_mm: float, plane: Plane) -> Image:
-    return np.sqrt(derivative(plane, sigma_mm, 1, 0) ** 2 + derivative(plane, sigma_mm, 0, 1) ** 2)
+    y, x = derivative(plane, sigma_mm, 1, 0), derivative(plane, sigma_mm, 0, 1)
+    return np.sqrt(y * y + x * x)
 
 
 def _slope(sigma_mm: float, plane: Plane) -> Image:
     reach = sigma_mm / plane.grid.spacing_mm[0]
     rise = plane.grid.at(plane.k + reach) - plane.grid.at(plane.k - reach)
-    return np.abs(plane.blur(rise, sigma_mm)) / np.float32(2 * sigma_mm)
+    return np.abs(plane.blur(rise, sigma_mm) * np.float32(0.5 / sigma_mm))
 
 
 def _laplacian(sigma_mm: float, plane: Plane) -> Image:

@@ -25,20 +25,17 @@ from cttissue.learning.sampling import balanced_sample
 from cttissue.learning.segmenter import near_body
 from cttissue.threads import thread_count
 
-FILTERS = (
+_EDGES = (
     "hu/1",
     "gaussian(0.7mm)/1",
     "gaussian(1.5mm)/1",
     "difference(0.7mm,1.5mm)/1",
     "gaussian(4mm)/1",
-    "gradient(2mm)/1",
-    "hessian.largest(2mm)/1",
-    "hessian.smallest(2mm)/1",
-    "minimum(2mm)/1",
-    "maximum(2mm)/1",
     "position.depth/1",
 )
-"""The filters that join the network's probabilities by default. The rest of the bank adds time, not accuracy."""
+_SHAPES = ("gradient(2mm)/1", "hessian.largest(2mm)/1", "hessian.smallest(2mm)/1", "minimum(2mm)/1", "maximum(2mm)/1")
+FILTERS = {"tissues": _EDGES, "composition": (*_EDGES, *_SHAPES)}
+"""The filters that join the network's probabilities. More of the bank made the tissues slower and no better."""
 ROWS = 500_000
 """About how many voxels a forest learns from."""
 MAX_SLICES_A_CASE = 24
@@ -93,7 +90,8 @@ def default_features(network: Network, kind: Kind) -> list[Feature]:
     At L3 the forest sees the compartments alone. By the tissues, it would count the muscle and fat of an arm.
     """
     heads = "network." if kind == "tissues" else "network.compartments."
-    return [*(feature for feature in network.features() if feature.name.startswith(heads)), *features_named(FILTERS)]
+    probabilities = [feature for feature in network.features() if feature.name.startswith(heads)]
+    return [*probabilities, *features_named(FILTERS[kind])]
 
 
 def sample_scan(scan: Scan, labels: NDArray[np.uint8], features: Sequence[Feature], count: int) -> Iterator[Sample]:
@@ -112,7 +110,7 @@ def fit_forest(sample: Sample, features: Sequence[Feature]) -> Forest:
     from sklearn.ensemble import RandomForestClassifier
 
     fitted = RandomForestClassifier(
-        32, min_samples_leaf=8, max_features=0.3, max_samples=0.3, n_jobs=thread_count(), random_state=0
+        32, min_samples_leaf=8, max_features=0.4, max_samples=0.3, n_jobs=thread_count(), random_state=0
     )
     fitted.fit(sample.rows, sample.labels, sample.weights / sample.weights.mean())
     return Forest.from_sklearn(fitted, [feature.name for feature in features])
