@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cttissue import Volume, read_scan
+from cttissue import Volume, measure_l3, read_scan
 from cttissue.classes import TISSUES
 from cttissue.features.scan import Scan
 from cttissue.imaging.phantom import torso_phantom
@@ -74,3 +74,9 @@ def test_labels_depend_on_neither_threads_nor_the_slices_asked_for(segmenter, sm
 
 def test_air_gets_no_label(segmenter):
     assert not segmenter.label(Scan(Volume.from_array(np.full((2, 30, 30), -1000), np.eye(4)))).any()
+
+
+def test_arms_beside_the_trunk_are_not_counted_at_l3():
+    without, with_arms = (measure_l3(torso_phantom(seed=2, arms=arms).volume).measures for arms in (False, True))
+    assert with_arms.muscle_area_cm2 == pytest.approx(without.muscle_area_cm2, rel=0.02)
+    assert with_arms.sat_area_cm2 == pytest.approx(without.sat_area_cm2, rel=0.02)

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cttissue.features.feature import Feature
+from cttissue.features.islands import mend_islands
 from cttissue.features.kernels import Image
 from cttissue.features.scan import Plane
 
 HEADS = {"tissues": 7, "compartments": 4}
-"""The outputs of a segmenting network, in order. The first of each head is the background."""
+"""The outputs of a segmenting network, in order. The first of each head is the background; the other
+compartments are the wall, the subcutaneous layer and the cavity."""
 CONTEXT_MM = 5.0
 """It sees a coarse slice, and those this far below and above."""
 STRIDE = 16
@@ -25,7 +27,8 @@ class Network:
     TRIAL = (3, STRIDE, STRIDE), (STRIDE, STRIDE, sum(HEADS.values()))
     """The shapes of the smallest image that a segmenting network takes, and of its answer."""
 
-    def __init__(self, onnx: bytes) -> None:
+    def __init__(self, onnx: bytes, *, mirrored: bool = False) -> None:
+        """With ``mirrored``, its features are the mean of its answers to a slice and to its mirror image."""
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
         import onnxruntime
 
@@ -34,7 +37,8 @@ class Network:
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
-        self.digest = hashlib.sha256(onnx).digest()
+        self._mirrored = mirrored
+        self.digest = hashlib.sha256(onnx).digest(), mirrored
 
     def __call__(self, hu: Image) -> Image:
         """Run it."""
@@ -64,5 +68,9 @@ class Network:
         hu = np.array([plane.grid.at(plane.k + offset)[box] for offset in (-reach, 0, reach)])
         _, rows, columns = hu.shape
         padded = np.pad(hu, [(0, 0), (0, -rows % STRIDE), (0, -columns % STRIDE)], constant_values=-1000)
-        shares = self(padded[None])[0, :rows, :columns]
-        return box, (shares * 255 + 0.5).astype(np.uint8).transpose(2, 0, 1).copy()
+        shares = self(padded[None])[0]
+        if self._mirrored:
+            shares = (shares + self(padded[None, ..., ::-1].copy())[0, :, ::-1]) / np.float32(2)
+        shares = shares[:rows, :columns].transpose(2, 0, 1).copy()
+        mend_islands(shares[-3], shares[-2], shares[-1], body[box])
+        return box, (shares * 255 + 0.5).astype(np.uint8)

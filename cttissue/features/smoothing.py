@@ -12,17 +12,21 @@ from cttissue.features.kernels import Image
 from cttissue.features.scan import Plane
 
 
-def _difference(narrow_mm: float, wide_mm: float, coarse: bool, plane: Plane) -> Image:
-    return plane.smooth(narrow_mm, across_slices=coarse) - plane.smooth(wide_mm, across_slices=coarse)
+def smoothed(sigma_mm: float, plane: Plane) -> Image:
+    """The Gaussian of a coarse plane; or of a fine one, whose millimetres likewise shrink with a small body."""
+    if plane.grid is plane.scan.fine:
+        return plane.smooth(sigma_mm * plane.scan.size, across_slices=False)
+    return plane.smooth(sigma_mm)
+
+
+def _difference(narrow_mm: float, wide_mm: float, plane: Plane) -> Image:
+    return smoothed(narrow_mm, plane) - smoothed(wide_mm, plane)
 
 
 FEATURES = [Feature("hu", lambda plane: plane.hu)]
 for _scales, _coarse in ((FINE_SCALES_MM, False), (COARSE_SCALES_MM, True)):
+    FEATURES += [Feature(f"gaussian({mm:g}mm)", partial(smoothed, mm), _coarse) for mm in _scales]
     FEATURES += [
-        Feature(f"gaussian({mm:g}mm)", partial(Plane.smooth, sigma_mm=mm, across_slices=_coarse), _coarse)
-        for mm in _scales
-    ]
-    FEATURES += [
-        Feature(f"difference({narrow:g}mm,{wide:g}mm)", partial(_difference, narrow, wide, _coarse), _coarse)
+        Feature(f"difference({narrow:g}mm,{wide:g}mm)", partial(_difference, narrow, wide), _coarse)
         for narrow, wide in pairwise(_scales)
     ]

@@ -26,8 +26,9 @@ def body_mask(hu: NDArray, pixel_mm: float) -> NDArray[np.bool_]:
 
     area, flesh = tally(solid), tally(solid & (np.abs(hu) < FLESH_HU))
     thick = tally(~grow(~solid, round(THINNEST_PART_MM / 2 / pixel_mm))) > 0
-    # A table is thin or dense. So is the top of a skull, but nothing larger lies beside that.
-    body = ((thick & (flesh > 0.4 * area)) | ((area == area.max()) & (flesh > 0.3 * area)))[parts]
+    # A table is thin, and its fittings small and dense. A skull is dense too, but nothing much larger lies beside it.
+    fleshy = flesh > area * np.where(area > 0.2 * area.max(), 0.3, 0.7)
+    body = (fleshy & (thick | (area == area.max())))[parts]
     return _fill(body | _lungs(hu, body, pixel_mm))
 
 

@@ -33,7 +33,9 @@ def spine_centre(scan: Scan, *, backwards: bool = False) -> NDArray[np.float64]:
         place = np.outer(1 + np.tanh(behind / 30), np.exp(-0.5 * (aside / 40) ** 2))
         return correlate((((hu - 120).clip(0, 150) + 1) * lean * place).astype(np.float32), kernel, kernel)
 
-    maps = ndimage.gaussian_filter1d([likeness(k) for k in probed.tolist()], 25 / (every * grid.spacing_mm[0]), 0, truncate=2)
+    maps = ndimage.gaussian_filter1d(
+        [likeness(k) for k in probed.tolist()], 25 / (every * grid.spacing_mm[0]), 0, truncate=2
+    )
     peaks = np.unravel_index(maps.reshape(len(maps), -1).argmax(1), maps.shape[1:])
     smooth = (ndimage.gaussian_filter1d(peak.astype(float), 1.5, mode="nearest") for peak in peaks)
     return np.column_stack([np.interp(np.arange(len(grid.hu)), probed, along) for along in smooth])

@@ -12,6 +12,7 @@ from cttissue.features.feature import FINE_SCALES_MM, Feature
 from cttissue.features.kernels import Image
 from cttissue.features.network import Network
 from cttissue.features.scan import Scan
+from cttissue.features.smoothing import smoothed
 from cttissue.imaging.body import grow
 from cttissue.learning.compartments import NetworkCut, within
 from cttissue.learning.corrector import CORRECTIONS, OUTSIDE, Corrector
@@ -31,15 +32,15 @@ Decide = Callable[[Image, NDArray[np.intp]], NDArray]
 """From rows of features, and the pixels that they belong to, to labels."""
 
 
-def network_stage(onnx: bytes, role: str) -> Stage:
+def network_stage(onnx: bytes, role: str, **settings: object) -> Stage:
     """An ONNX network as a stage of a model."""
-    return Stage("network", role, {}, {"onnx": np.frombuffer(onnx, np.uint8)})
+    return Stage("network", role, settings, {"onnx": np.frombuffer(onnx, np.uint8)})
 
 
 def load_network(stage: Stage, shape: tuple[int, ...], answer: tuple[int, ...]) -> Network:
     """Open a stage's network, and refuse it unless one image of this shape gives an answer of that shape."""
     with refusing_damage("The model"):
-        network = Network(stage.arrays["onnx"].tobytes())
+        network = Network(stage.arrays["onnx"].tobytes(), mirrored=bool(stage.settings.get("mirrored")))
         trial = network(np.zeros((1, *shape), np.float32))
         if trial.shape != (1, *answer) or not np.isfinite(trial).all():
             raise ValueError(f"its {stage.role} network gives the wrong kind of answer")
@@ -155,7 +156,7 @@ class Segmenter:
             labels[where] = classify(np.flatnonzero(where))
             return labels
         plane = sampler.plane(k)
-        smooth = plane.smooth(FINE_SCALES_MM[0], across_slices=False)
+        smooth = smoothed(FINE_SCALES_MM[0], plane)
         return coarse_to_fine(classify, smooth, where, max(plane.grid.spacing_mm[1:]) / sampler.scan.size)
 
     def _cut(self, labels: NDArray[np.uint8], hu: NDArray) -> None:

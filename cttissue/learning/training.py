@@ -110,7 +110,7 @@ def fit_forest(sample: Sample, features: Sequence[Feature]) -> Forest:
     from sklearn.ensemble import RandomForestClassifier
 
     fitted = RandomForestClassifier(
-        32, min_samples_leaf=8, max_features=0.4, max_samples=0.3, n_jobs=thread_count(), random_state=0
+        32, min_samples_leaf=25, max_features=0.5, max_samples=0.3, n_jobs=thread_count(), random_state=0
     )
     fitted.fit(sample.rows, sample.labels, sample.weights / sample.weights.mean())
     return Forest.from_sklearn(fitted, [feature.name for feature in features])

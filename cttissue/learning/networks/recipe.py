@@ -24,6 +24,8 @@ from cttissue.progress import Progress, part, silent
 
 STEPS = 4500
 """For each of the four networks. A step takes about a sixth of a second on one core."""
+MIRRORED = {"tissues": False, "composition": True}
+"""Asking the network twice costs nothing on one slice, and seconds on a whole scan."""
 
 
 def slice_examples(cases: Sequence[Case], progress: Progress = silent) -> list[tuple[int, segmentation.Example]]:
@@ -44,7 +46,7 @@ def unseen_samples(
     cases: Sequence[Case], kind: Kind, networks: Networks, progress: Progress = silent
 ) -> list[tuple[int, Sample]]:
     """Training rows with their folds, each from the network that has not seen its patient."""
-    features = [default_features(Network(onnx), kind) for onnx in networks.by_fold]
+    features = [default_features(Network(onnx, mirrored=MIRRORED[kind]), kind) for onnx in networks.by_fold]
     labelled = [(case, fold) for case, fold in zip(cases, folds(cases), strict=True) if case.label_file(kind)]
     samples = []
     for index, (case, fold) in enumerate(labelled):
@@ -65,7 +67,7 @@ def segmenter_stages(
     onnx = networks.without(left_out)
     sample = Sample.join(sample for fold, sample in samples if fold != left_out)
     return [
-        network_stage(onnx, "anatomy"),
+        network_stage(onnx, "anatomy", mirrored=MIRRORED[kind]),
         fit_forest(sample, default_features(Network(onnx), kind)).to_stage("labels"),
     ]
 
