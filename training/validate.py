@@ -68,11 +68,13 @@ def score_tissues(scores: Scores, source: str, scan: Scan, truth: NDArray[np.uin
     scores.tissues["network with thresholds"].append(overlaps(truth[slices], alone, TISSUES))
 
 
-def score_level(scores: Scores, name: str, volume: Volume, true: float, model: Model, scale: float = 1) -> None:
-    """Find L3, whose ``true`` slice is known."""
+def score_level(
+    scores: Scores, name: str, volume: Volume, true: float, model: Model, scale: float = 1, level: str = "L3"
+) -> None:
+    """Find a level, whose ``true`` slice is known."""
     try:
         spine = find_levels(Scan(volume), model)
-        error, confidence = abs(spine.slices.get("L3", np.inf) - true) * volume.spacing_mm[0] / scale, spine.confidence
+        error, confidence = abs(spine.slices.get(level, np.inf) - true) * volume.spacing_mm[0] / scale, spine.confidence
     except InputError:
         error, confidence = np.inf, 0
     scores.levels[name].append((error, confidence))
@@ -134,6 +136,8 @@ def validate(cases: Sequence[Case], given: set[str], work: Path) -> Scores:
             score_crops(scores, scan.volume, true, models["l3"])
         if true is not None:
             score_shrunk(scores, scan, truth, true, models)
+        elif (last_rib := case.levels().get("T12")) is not None:
+            score_level(scores, "T12, in scans without L3", scan.volume, last_rib, models["l3"], level="T12")
     return scores
 
 
@@ -149,7 +153,7 @@ def report(scores: Scores) -> str:
         errors, confidence = np.array(found).T
         wrong, doubted = errors > NEAR_MM, confidence < LOW_CONFIDENCE
         levels.append(
-            {"level of L3": name, "scans": len(found), "median mm": float(np.median(errors))}
+            {"L3, unless said": name, "scans": len(found), "median mm": float(np.median(errors))}
             | {"wrong": int((wrong & np.isfinite(errors)).sum()), "not found": int(np.isinf(errors).sum())}
             | {"wrong, unflagged": int((wrong & np.isfinite(errors) & ~doubted).sum())}
             | {"right, flagged": int((~wrong & doubted).sum())}
