@@ -76,6 +76,13 @@ def test_air_gets_no_label(segmenter):
     assert not segmenter.label(Scan(Volume.from_array(np.full((2, 30, 30), -1000), np.eye(4)))).any()
 
 
+def test_real_arms_get_no_label_at_l3(data):
+    result = measure_l3(data / "dicom" / "abdomen-compressed", slice=10)
+    assert "arms_in_field" in result.flags
+    assert not result.labels[:, :60].any()
+    assert not result.labels[:, -60:].any()
+
+
 def test_arms_beside_the_trunk_are_not_counted_at_l3():
     without, with_arms = (measure_l3(torso_phantom(seed=2, arms=arms).volume).measures for arms in (False, True))
     assert with_arms.muscle_area_cm2 == pytest.approx(without.muscle_area_cm2, rel=0.02)

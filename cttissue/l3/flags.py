@@ -53,7 +53,7 @@ def slice_flags(scan: Scan, k: int, labels: NDArray[np.uint8]) -> set[str]:
 
     coarse_k = k // scan.steps[0]
     coarse, coarse_body, coarse_mm = scan.coarse.hu[coarse_k], scan.coarse_body(coarse_k), scan.coarse.spacing_mm[1]
-    arms = _arms(coarse, coarse_body, coarse_mm)
+    arms = coarse_arms(scan, k)
     trunk = scan.enlarge(grow(coarse_body, 2) & ~grow(arms, 3)) & (hu > SOLID_HU)
     fluid = scan.enlarge(_fluid(coarse, coarse_body, coarse_mm)) & (labels == 0)
     sat = hu[labels == SAT]
@@ -76,8 +76,10 @@ def in_order(flags: set[str]) -> tuple[str, ...]:
     return tuple(sorted(flags, key=list(FLAGS).index))
 
 
-def _arms(hu: NDArray, body: NDArray[np.bool_], pixel_mm: float) -> NDArray[np.bool_]:
-    """Parts that hold muscle and are too narrow to be the trunk, whether or not they touch it."""
+def coarse_arms(scan: Scan, k: int) -> NDArray[np.bool_]:
+    """On the coarse grid at slice ``k``: parts that hold muscle and are too narrow to be the trunk, touching or not."""
+    coarse_k = k // scan.steps[0]
+    hu, body, pixel_mm = scan.coarse.hu[coarse_k], scan.coarse_body(coarse_k), scan.coarse.spacing_mm[1]
     depth = ndimage.distance_transform_edt(np.pad(body, 1))[1:-1, 1:-1]
     radius = 0.7 * depth.max()
     trunk = ndimage.distance_transform_edt(depth < radius) <= radius + 10 / pixel_mm
