@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from cttissue import InputError, Volume, read_scan
 from cttissue.features.scan import Scan
 from cttissue.imaging.phantom import torso_phantom
+from cttissue.l3.choice import LOW_CONFIDENCE
 from cttissue.l3.level import KNOTS, LEVELS, PITCH_MM, PLACES, STEP_MM, Reading, find_levels, name_vertebrae
 from cttissue.learning.cases import Case
 
@@ -37,8 +38,15 @@ def test_the_fit_finds_each_vertebra_through_noisy_answers(stretch, seed):
 
 
 def test_answers_halfway_between_two_counts_give_low_confidence():
-    places = spine_of(1, 1.2, 3.2)
-    assert named(places, places + 0.5)[1] < 0.6
+    places = spine_of(1, 1.2, 6)
+    assert named(places, places + 0.5)[1] < LOW_CONFIDENCE < named(places, places)[1]
+
+
+def test_a_spine_with_neither_sacrum_nor_rib_is_never_sure():
+    places = spine_of(1, 0, 4)
+    found, confidence, _ = named(places, places)
+    assert "L3" in found
+    assert confidence < LOW_CONFIDENCE
 
 
 def test_a_sixth_lumbar_vertebra_makes_the_counts_disagree():

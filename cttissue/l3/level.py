@@ -38,6 +38,8 @@ PHASE_WEIGHT = 3.0
 PITCH_WEIGHT = 6.0
 WITHOUT_SACRUM = 0.9
 """A count from the ribs alone is off about one time in ten, however clear: the last rib may be a stump."""
+WITHOUT_LANDMARK = 0.65
+"""With neither sacrum nor rib there is nothing to count from, so the level is always flagged."""
 LEAST_CONFIDENCE = 0.15
 """Below this, what the path went through was no lumbar spine: a head, say."""
 INDEPENDENT_MM = 30
@@ -133,7 +135,8 @@ def name_vertebrae(scan: Scan, reading: Reading) -> tuple[dict[str, float], floa
     lumbar = (path > -1) & (path < 6)
     in_step = (phase * _unit(path)).sum(1)[lumbar].sum() / (lumbar.sum() + 1)  # near 0 where the discs were not seen
     confidence = float(support(-np.inf, np.inf)[1] * np.clip(in_step / 0.5, 0, 1))
-    confidence *= 1 if path[0] < PLACES["S1"] else WITHOUT_SACRUM
+    if path[0] >= PLACES["S1"]:
+        confidence *= WITHOUT_SACRUM if path[-1] > PLACES["T12"] else WITHOUT_LANDMARK
     return found if confidence >= LEAST_CONFIDENCE else {}, confidence, bool(disagree)
 
 
