@@ -3,21 +3,16 @@
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
 
 from cttissue.features.feature import Feature
 from cttissue.features.kernels import Image
 from cttissue.features.scan import COARSE_PIXEL_MM, Plane
+from cttissue.imaging.body import depth_under_skin
 
 
 def _depth(plane: Plane) -> Image:
     """Under the skin, within the slice; 0 outside the body."""
-    body = np.pad(plane.scan.coarse_body(plane.k), 1)
-    depth = np.zeros(body.shape, np.float32)
-    for box in ndimage.find_objects(body.view(np.uint8)):
-        around = tuple(slice(side.start - 1, side.stop + 1) for side in box)
-        depth[around] = ndimage.distance_transform_edt(body[around], sampling=COARSE_PIXEL_MM)
-    return depth[1:-1, 1:-1]
+    return (depth_under_skin(plane.scan.coarse_body(plane.k)) * COARSE_PIXEL_MM).astype(np.float32)
 
 
 def _offset(axis: int, plane: Plane) -> Image:

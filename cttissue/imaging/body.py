@@ -43,6 +43,14 @@ def grow(mask: NDArray[np.bool_], steps: int = 1) -> NDArray[np.bool_]:
     return mask
 
 
+def depth_under_skin(body: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Each pixel's distance, in pixels, from outside the body or the image."""
+    depth = np.zeros(body.shape)
+    for box in ndimage.find_objects(body.view(np.uint8)):
+        depth[box] = ndimage.distance_transform_edt(np.pad(body[box], 1))[1:-1, 1:-1]
+    return depth
+
+
 def body_size(slices: NDArray, pixel_mm: float) -> float:
     """1 for an adult; for a smaller body, its lean width as a fraction of an adult's."""
     widths_mm, filled = [], []

@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from cttissue.classes import COMPOSITION, UNLABELLED
 from cttissue.errors import InputError
+from cttissue.imaging.body import depth_under_skin
 from cttissue.learning.compartments import within
 
 LEAST_FIT = 0.3
@@ -47,7 +48,7 @@ def check_labels(labels: NDArray[np.uint8], hu: NDArray[np.int16], body: NDArray
 
 def _swapped_fat(masks: dict[str, NDArray[np.bool_]], body: NDArray[np.bool_]) -> str | None:
     """The three fats have the same HU, so only their places show a swap."""
-    under_skin = ndimage.distance_transform_edt(np.pad(body, 1))[1:-1, 1:-1]
+    under_skin = depth_under_skin(body)
     from_muscle = ndimage.distance_transform_edt(~masks["muscle"])
     depth = {name: np.median(under_skin[mask]) for name, mask in masks.items()}
     distance = {name: from_muscle[mask].mean() for name, mask in masks.items()}

@@ -16,6 +16,7 @@ from cttissue.learning.cases import Case
 from cttissue.learning.metrics import SCORES, Overlap, agreement, mean_of, overlaps, text_table
 from cttissue.learning.modelfile import Model
 from cttissue.learning.segmenter import Segmenter
+from cttissue.learning.training import is_labelled
 
 NEAR_MM = 15
 Row = dict[str, Any]
@@ -63,11 +64,7 @@ def score_l3(case: Case, model: Model) -> "L3Evaluation":
     scan, levels = Scan(case.volume()), case.levels()
     slice_mm, true = scan.volume.spacing_mm[0], levels.get("L3")
     reference = case.labels("composition", scan.volume)
-    labelled = (
-        []
-        if reference is None
-        else [k for k, image in enumerate(reference) if ((image > 0) & (image < UNLABELLED)).any()]
-    )
+    labelled = [] if reference is None else [k for k, image in enumerate(reference) if is_labelled(image)]
     found = _find(scan, model) if levels or len(labelled) > 1 else Choice(next(iter(labelled), None), "L3", None)
     error = None if true is None or found.slice is None else found.slice - true
     level = LevelScore(

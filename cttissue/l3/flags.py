@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from cttissue.classes import COMPOSITION
 from cttissue.features.scan import Scan
-from cttissue.imaging.body import SOLID_HU, grow
+from cttissue.imaging.body import SOLID_HU, depth_under_skin, grow
 from cttissue.imaging.truncation import cut_pixels
 from cttissue.imaging.volume import SCAN_FLAGS
 
@@ -80,7 +80,7 @@ def coarse_arms(scan: Scan, k: int) -> NDArray[np.bool_]:
     """On the coarse grid at slice ``k``: parts that hold muscle and are too narrow to be the trunk, touching or not."""
     coarse_k = k // scan.steps[0]
     hu, body, pixel_mm = scan.coarse.hu[coarse_k], scan.coarse_body(coarse_k), scan.coarse.spacing_mm[1]
-    depth = ndimage.distance_transform_edt(np.pad(body, 1))[1:-1, 1:-1]
+    depth = depth_under_skin(body)
     radius = 0.7 * depth.max()
     trunk = ndimage.distance_transform_edt(depth < radius) <= radius + 10 / pixel_mm
     parts, count = ndimage.label(body & ~trunk)

@@ -17,7 +17,7 @@ from cttissue.features.scan import COARSE_PIXEL_MM, Scan
 from cttissue.learning.compartments import OTHER, possible_compartments
 from cttissue.learning.networks.architectures import ThreeMaskNet, UNet
 from cttissue.learning.networks.augmentation import AIR, blur, look, outside_field, random_view, rescan, slice_weights
-from cttissue.learning.networks.trainer import LEARNING_RATE, Loss, export, fit
+from cttissue.learning.networks.trainer import Loss, export, fit
 from cttissue.progress import Progress, part, silent
 
 CROP = (112, 112)
@@ -75,7 +75,6 @@ def train(
     steps: int,
     *,
     checkpoint: Path | None = None,
-    rate: float = LEARNING_RATE,
     progress: Progress = silent,
 ) -> bytes:
     """Train the network in place and give it as ONNX. The paper's network trains its core first, then the whole."""
@@ -83,7 +82,7 @@ def train(
         core = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-core")
         fit(network, _loss(examples, core_only=True), steps, checkpoint=core, progress=part(progress, 0, 0.5))
         steps, progress = max(1, steps // 3), part(progress, 0.5, 1)
-    fit(network, _loss(examples), steps, checkpoint=checkpoint, rate=rate, progress=progress)
+    fit(network, _loss(examples), steps, checkpoint=checkpoint, progress=progress)
     return export(nn.Sequential(network, _Probabilities()), 3)
 
 
