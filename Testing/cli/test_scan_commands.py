@@ -177,3 +177,17 @@ def test_a_tilted_series_is_saved_beside_its_labels(slab, tmp_path):
     assert run("tissues", study, "-o", tmp_path / "a.mha", "--dicom-seg") == 0
     assert voxels(tmp_path / "a_resampled_scan.nii.gz").shape == voxels(tmp_path / "a.mha").shape
     assert pydicom.dcmread(tmp_path / "a.seg.dcm").Modality == "SEG"
+
+
+def test_corrected_labels_keep_the_series_level_and_patient_of_their_run(slab, tmp_path):
+    study = save(images(slab.hu, slab.affine) + images(slab.hu + 20, slab.affine, SeriesNumber=3), tmp_path / "study")
+    out, keys = tmp_path / "out", ("series", "level", "muscle_mean_hu", "smi_cm2_m2", "sex")
+    measure_l3(study, out, series=3, level="L2", slice=1, height_cm=np.float32(170), sex="F")
+    before = result_in(out)
+    assert run("l3", study, "-o", out, "--labels", out / "labels.nii.gz") == 0
+    assert [result_in(out)[key] for key in keys] == [before[key] for key in keys]
+    other = measure_l3(study, labels=out / "labels.nii.gz", series=2, level="L3", height_cm=180)
+    assert (other.info.series_key, other.level, other.patient.height_cm) == ("2", "L3", 180)
+
+    (out / "result.json").write_text(json.dumps(before | {"position_mm": 999}))  # of another patient
+    assert measure_l3(study, labels=out / "labels.nii.gz").patient.height_cm is None

@@ -1,10 +1,13 @@
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 import pytest
 
-from cttissue import InputError
+from cttissue import InputError, train_l3
+from cttissue.classes import COMPOSITION
 from cttissue.imaging.phantom import torso_phantom
+from cttissue.imaging.writing import write_labels, write_scan
 from cttissue.l3.corrected import check_labels, labelled_slices
 
 
@@ -33,3 +36,13 @@ def test_a_stray_stroke_is_not_a_labelled_slice(l3):
     assert labelled_slices(labels) == ([1], False)
     labels[2, 50:60, 50:60] = 1
     assert labelled_slices(labels) == ([1], True)
+
+
+@pytest.mark.parametrize(("values", "cause"), [([0, 1, 3, 2, 4], "swapped"), ([0, 1, 0, 0, 0], "no subcutaneous")])
+def test_labels_that_would_spoil_a_model_are_refused(tmp_path, values, cause):
+    made = torso_phantom((6.0, 2.0, 2.0))
+    slab = replace(made.volume, hu=made.volume.hu[29:30])
+    write_scan(slab, tmp_path / "ct.nii")
+    write_labels(np.uint8(values)[made.composition[29:30]], slab, tmp_path / "composition.nii", COMPOSITION)
+    with pytest.raises(InputError, match=cause):
+        train_l3(tmp_path, tmp_path / "mine", base="default")

@@ -66,7 +66,11 @@ def test_the_aorta_is_found(options, blood_hu):
 
 @pytest.mark.parametrize(
     ("name", "enhanced", "expected"),
-    [("kits-00000_plain", False, set()), ("kits-00000_late", True, set()), ("hcc-002", True, {"body_cut_off"})],
+    [
+        ("kits-00000_plain", False, set()),
+        ("kits-00000_late", True, set()),
+        ("hcc-002", True, {"body_cut_off", "noise"}),
+    ],
 )
 def test_real_scans(data, name, enhanced, expected):
     case = Case(data / "trunk" / name, name)
@@ -75,3 +79,11 @@ def test_real_scans(data, name, enhanced, expected):
     k = min(np.flatnonzero((labels == 1).any(axis=(1, 2))), key=lambda k: abs(k - case.levels()["L3"]))
     assert slice_flags(scan, k, labels[k]) == expected
     assert (aorta_hu(scan, k) >= ENHANCED_HU) is enhanced
+
+
+@pytest.mark.parametrize(("noise_hu", "expected"), [(10, set()), (40, {"noise"})])
+def test_noise_is_flagged_where_it_loses_a_tenth_of_the_vat(noise_hu, expected):
+    hu, labels = at_l3()
+    hu = (hu + np.random.default_rng(0).normal(0, noise_hu, hu.shape)).astype(np.int16)
+    assert (np.mean(abs(hu[labels == 3] + 100) > 50) > 0.1) == bool(expected)
+    assert flags(hu, labels) == expected

@@ -15,7 +15,7 @@ def add_parser(commands: argparse._SubParsersAction) -> argparse.ArgumentParser:
     parser = commands.add_parser("l3", help=summary, description=summary)
     add_scan_arguments(parser)
     parser.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder for the results")
-    parser.add_argument("--level", default="L3", help="T12, or L1 to L5 (default: L3)")
+    parser.add_argument("--level", help="T12, or L1 to L5 (default: L3, or that of the --labels)")
     parser.add_argument("--slice", type=int, metavar="K", help="take this slice for the level; 0 is nearest the feet")
     parser.add_argument("--labels", metavar="FILE", help="measure these corrected labels in place of the model's")
     parser.add_argument("--height-cm", type=float, metavar="H", help="default: from DICOM")

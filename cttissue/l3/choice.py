@@ -26,7 +26,7 @@ class Choice:
 
 def check_level(level: str) -> str:
     """The level's name in capitals, if it is one that can be found."""
-    if level.upper() not in LEVELS:
+    if str(level).upper() not in LEVELS:
         raise InputError(f"There is no level {level!r}. Choose one of {', '.join(LEVELS)}.")
     return level.upper()
 

@@ -21,6 +21,7 @@ FLAGS = {
     "little_muscle": "Hardly any muscle was found",
     "fat_not_labelled": "SAT or VAT has no labels: its area of 0 is no measurement",
     "metal": "Metal: its streaks change HU",
+    "noise": "Noise moves pixels out of their HU ranges: VAT is too small",
     "arms_in_field": "Arms in the field: check that they are left out",
     "ascites_or_oedema": "Ascites or oedema: fluid may count as muscle",
     "labels_on_other_slices": "Labels on other slices were not measured",
@@ -39,6 +40,8 @@ ARM_MUSCLE_MM2 = 400
 FLUID_HU, FLUID_MM2 = (-8, 22), 4000
 WET_FAT_HU = -70
 LEAST_MUSCLE_MM2 = 3000
+NOISE_HU, NOISE_SHARE = -150, 0.03
+"""Only noise takes SAT below VAT's range. Past this share of SAT, about a tenth of the visceral fat goes uncounted."""
 
 MUSCLE, SAT, VAT, _ = (label.value for label in COMPOSITION)
 
@@ -65,6 +68,7 @@ def slice_flags(scan: Scan, k: int, labels: NDArray[np.uint8]) -> set[str]:
         "little_muscle": np.count_nonzero(labels == MUSCLE) * adult_mm2 < LEAST_MUSCLE_MM2,
         "fat_not_labelled": not (sat.size and (labels == VAT).any()),
         "metal": np.count_nonzero(metal) * pixel_mm2 >= METAL_MM2,
+        "noise": np.count_nonzero(sat < NOISE_HU) > NOISE_SHARE * sat.size,
         "arms_in_field": arms.any(),
         "ascites_or_oedema": np.count_nonzero(fluid) * adult_mm2 > FLUID_MM2 or (sat.size and sat.mean() > WET_FAT_HU),
     }

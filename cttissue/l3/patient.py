@@ -1,6 +1,7 @@
 """Sex, age, height and weight: as the user gave them, else from DICOM, and only where they are believable."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -54,10 +55,11 @@ def relative_size(scan: Scan, spine: Spine | None, k: int | None) -> float:
 
 def describe_patient(given: ScanInfo, recorded: ScanInfo, size: float = 1.0) -> Patient:
     """Prefer what the user has ``given`` to what is ``recorded`` in the files. ``size`` is ``relative_size``."""
-    values, sources = {}, dict[str, str | None]()
+    values, sources = dict[str, Any](), dict[str, str | None]()
     for name in "sex", "age_years", "height_cm", "weight_kg":
         option, header = getattr(given, name), getattr(recorded, name)
-        values[name] = header if option is None else option
+        # A data frame's numbers are numpy's, which JSON does not take.
+        values[name] = header if option is None else option if name == "sex" else float(option)
         sources[name] = "option" if option is not None else "dicom" if header is not None else None
 
     def set_aside(name: str) -> None:

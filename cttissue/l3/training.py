@@ -5,6 +5,7 @@ from pathlib import Path
 from cttissue.classes import COMPOSITION
 from cttissue.errors import InputError
 from cttissue.files import PathLike, check_writable
+from cttissue.l3.corrected import check_case
 from cttissue.learning.cases import Case, find_cases
 from cttissue.learning.corrected_cases import train_on_base
 from cttissue.learning.modelfile import Model, ModelSource, Stage, load_model
@@ -35,11 +36,13 @@ def train_l3(
     check_recipe(recipe, base, steps)
     if weights is not None and recipe != "paper":
         raise InputError("Only the paper's VGG-11 starts from ImageNet weights. Add --recipe paper, or leave them out.")
-    if base is not None:
-        return train_on_base("l3", data, output, base, progress)
     output = check_writable(output)
     cases = find_cases(data)
     labelled = labelled_cases(cases, "composition")
+    for case in labelled:
+        check_case(case)
+    if base is not None:
+        return train_on_base("l3", data, output, base, progress)
     from cttissue.learning.networks.recipe import STEPS, train_segmenter
 
     with checkpoints_for(output, cases, (recipe, weights, steps)) as checkpoints:

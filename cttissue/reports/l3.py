@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def measure_l3(
     *,
     model: ModelSource = None,
     series: str | int | None = None,
-    level: str = "L3",
+    level: str | None = None,
     slice: int | None = None,
     labels: PathLike | None = None,
     height_cm: float | None = None,
@@ -47,36 +48,50 @@ def measure_l3(
 ) -> L3Result:
     """Find a level in a scan and measure muscle and fat there; with an ``output`` folder, write the results to it.
 
-    ``slice`` overrides the level that is found, and ``labels`` is a corrected file to measure. Height, weight, sex and
-    age override DICOM's. ``dicom_seg`` also writes the labels as a DICOM SEG. A level that is not in the scan is no
-    error: see the result's ``status``.
+    ``level`` is L3 by default, ``slice`` overrides where it is found, and ``labels`` is a corrected file to measure.
+    Height, weight, sex and age override DICOM's. Labels that lie in their result's folder keep that run's series, level
+    and patient, unless others are given. ``dicom_seg`` also writes the labels as a DICOM SEG. A level that is not in
+    the scan is no error: see the result's ``status``.
     """
-    level = check_level(level)
+    level = level and check_level(level)
     if labels is not None and not Path(labels).is_file():
         raise InputError(f"There is no label file {labels}. Check the path.")
     in_place = output is not None and _check_folder(Path(output), labels)
     if dicom_seg:
         check_dicom_source(scan)
     model = load_model(model, "l3")
-    chosen, spine = read_for_level(scan, series, model, level, part(progress, 0, 0.8))
+    earlier = _run_that_wrote(labels)
+    series = earlier.get("series") if series is None else series
+    chosen, spine = read_for_level(scan, series, model, level or "L3", part(progress, 0, 0.8))
     volume = chosen.volume
+    if earlier and round(volume.position_mm(earlier["slice"]), 3) != earlier["position_mm"]:
+        earlier = {}  # the folder last served another scan
+    patient: dict[str, Any] = {"sex": sex, "age_years": age_years, "height_cm": height_cm, "weight_kg": weight_kg}
+    for name, value in patient.items():
+        if value is None and earlier.get(f"{name.partition('_')[0]}_source") == "option":
+            patient[name] = earlier[name]
     result = analyse_l3(
         chosen,
         model=model,
-        level=level,
+        level=level or earlier.get("level") or "L3",
         slice=slice,
         labels=None if labels is None else read_labels(labels, volume, COMPOSITION),
-        height_cm=height_cm,
-        weight_kg=weight_kg,
-        sex=sex,
-        age_years=age_years,
         spine=spine,
         progress=part(progress, 0.6, 0.9),
+        **patient,
     )
     if output is not None:
         progress(0.9, "Writing the results")
         write_l3(result, volume, output, keep_labels=in_place, dicom_source=scan if dicom_seg else None)
     return result
+
+
+def _run_that_wrote(labels: PathLike | None) -> dict[str, Any]:
+    """The result whose labels these are, in whichever format they were saved again; empty for other labels."""
+    if labels is None or Path(labels).name.partition(".")[0] != LABELS.partition(".")[0]:
+        return {}
+    record = read_record(Path(labels).with_name(RESULT))
+    return record if record.get("position_mm") is not None else {}
 
 
 def read_for_level(

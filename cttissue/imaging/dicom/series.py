@@ -96,7 +96,8 @@ def ranked(found: Sequence[Series], wanted: str | int | None = None) -> list[Ser
     listing = "`cttissue series` lists them"
     if wanted is not None:
         keys = ", ".join(dict.fromkeys(series.key for series in found))
-        found = [series for series in found if _is_named(series, str(wanted).strip())]
+        wanted = re.sub(r"^series (\S+).*", r"\1", str(wanted).strip())  # as a result names it
+        found = [series for series in found if _is_named(series, wanted)]
         if not found:
             raise InputError(f"It has no series {wanted}, only {keys}; {listing}.")
     usable = [series for series in found if not series.problem]
@@ -104,7 +105,7 @@ def ranked(found: Sequence[Series], wanted: str | int | None = None) -> list[Ser
         raise InputError(
             f"It holds no CT that can be measured: {', '.join(map(str, found[:5]))}. Give an axial CT series."
         )
-    remedy = f"Give one study's folder, choose with --series ({listing}), or run `cttissue batch` for them all."
+    remedy = f"Give one study's folder, choose with --series ({listing}), or run `cttissue batch` on all, unzipped."
     if (count := len({series.patient for series in usable})) > 1:
         raise InputError(f"It holds scans of several patients ({count}), where one is expected. {remedy}")
     studies = {identity(series.frames[0].data, "StudyInstanceUID") for series in usable}
