@@ -29,6 +29,7 @@ def test_tissue_dice_pools_the_labelled_voxels(phantom, tmp_path):
     for name, k in ("a", 29), ("b", 60):
         volume = Volume.from_array(phantom.volume.hu[k - 1 : k + 2], phantom.volume.affine)
         reference = np.full(volume.hu.shape, 255, np.uint8)
+        reference[0] = 0  # as editors leave a slice that nobody painted
         reference[1, :120] = phantom.tissues[k, :120]
         write_scan(volume, tmp_path / name / "ct.nii.gz")
         write_labels(reference, volume, tmp_path / name / "tissues.nii.gz", TISSUES)
@@ -88,3 +89,13 @@ def test_agreement_on_the_reviewed_cases_of_a_batch(tmp_path, capsys):
         muscle = next(csv.DictReader(file))
     assert [float(muscle[name]) for name in ("count", "bias", "upper_limit")] == pytest.approx([3, 3, 8.88])
     assert (tmp_path / "out" / "bland-altman.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_tracing_of_the_muscle_alone_scores_no_fat(phantom, tmp_path):
+    reference = np.zeros_like(phantom.composition)
+    reference[29] = phantom.composition[29] == 1
+    write_scan(phantom.volume, tmp_path / "ct.nii")
+    write_labels(reference, phantom.volume, tmp_path / "composition.nii", COMPOSITION)
+    evaluation = evaluate_l3(tmp_path)
+    assert [row["class"] for row in evaluation.means() if row["dice"] is not None] == ["muscle"]
+    assert list((evaluation + evaluation).pairs()) == ["muscle_area_cm2", "muscle_mean_hu"]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cttissue.classes import COMPOSITION, UNLABELLED
+from cttissue.classes import COMPOSITION, UNLABELLED, LabelClass
 from cttissue.errors import InputError
 from cttissue.features.scan import Scan
 from cttissue.l3.choice import VERTEBRA_MM, Choice, found_slice
@@ -81,8 +81,9 @@ def score_l3(case: Case, model: Model) -> "L3Evaluation":
     scores = []
     if reference is not None and slices:
         answers = Segmenter(model, COMPOSITION).label(scan, slices, exact=True)
+        traced = [label for label in COMPOSITION if label.value in reference[labelled]]  # many trace the muscle alone
         scores = [
-            _score_slice(case.name, scan, k, k == at_l3, reference[k], answer)
+            _score_slice(case.name, scan, k, k == at_l3, reference[k], answer, traced)
             for k, answer in zip(slices, answers, strict=True)
         ]
     return L3Evaluation(tuple(scores), (level,) if levels else ())
@@ -93,6 +94,7 @@ def score_review(name: str, result: dict[str, Any]) -> "L3Evaluation":
     automatic, k = result["automatic"], result["slice"]
     slices, mm = [None if automatic[key] is None else automatic[key] - result[key] for key in ("slice", "position_mm")]
     reviewed, answer = ({key: measures[key] for key in MAIN_MEASURES} for measures in (result, automatic))
+    reviewed = {key: None if key.endswith("_cm2") and not value else value for key, value in reviewed.items()}
     return L3Evaluation(
         (SliceScore(name, k, True, reviewed, answer),), (LevelScore(name, k, automatic["slice"], slices, mm, None),)
     )
@@ -105,12 +107,15 @@ def _find(scan: Scan, model: Model) -> Choice:
         return Choice(None, "L3", None)
 
 
-def _score_slice(case: str, scan: Scan, k: int, at_l3: bool, reference: NDArray, answer: NDArray) -> SliceScore:
+def _score_slice(
+    case: str, scan: Scan, k: int, at_l3: bool, reference: NDArray, answer: NDArray, traced: list[LabelClass]
+) -> SliceScore:
     hu, pixel_cm2 = scan.volume.hu[k], scan.volume.spacing_mm[1] * scan.volume.spacing_mm[2] / 100
     unlabelled = reference == UNLABELLED
     reference, answer = (np.where(unlabelled, UNLABELLED, within_ranges(labels, hu)) for labels in (reference, answer))
     true, given = (asdict(measure_slice(hu, labels, pixel_cm2)) for labels in (reference, answer))
-    return SliceScore(case, k, at_l3, true, given, overlaps(reference[None], answer[None], COMPOSITION))
+    true |= {f"{label.name}_area_cm2": None for label in COMPOSITION if label not in traced}
+    return SliceScore(case, k, at_l3, true, given, overlaps(reference[None], answer[None], traced))
 
 
 @dataclass(frozen=True)

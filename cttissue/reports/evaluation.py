@@ -1,5 +1,6 @@
 """``cttissue evaluate tissues`` and ``evaluate l3``: scoring a folder of cases, and the files of the scores."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -65,7 +66,8 @@ def evaluate_l3(
             raise InputError(
                 f"{data} is a batch, whose results are scored as they stand. Leave out --model and --mapping."
             )
-        scores, remedy = _score_reviews(results), "Correct or accept some cases in the L3Composition panel first."
+        scores = _score_reviews(results)
+        remedy = "Correct or accept some cases first. After editing label files, run the batch again."
     else:
         cases = [
             case for case in _cases(data, mapping, "composition") if case.label_file("composition") or case.levels()
@@ -103,7 +105,10 @@ def _score_each(
 
 def _score_reviews(paths: list[Path]) -> list[L3Evaluation]:
     """A case has been reviewed if it was accepted, corrected or moved to another slice, and not excluded."""
-    scores = []
+    scores, table = [], paths[0].parents[2] / "results.csv"
+    if table.is_file():  # a scan that was removed or renamed has left the table, but keeps its case folder
+        codes = set(re.findall(r"S\d{5,}", table.read_text("utf-8", errors="replace")))
+        paths = [path for path in paths if path.parent.name in codes]
     for path in paths:
         result, verdict = read_record(path), read_record(path.with_name("review.json")).get("verdict")
         if result.get("status") != "ok" or verdict == "excluded":

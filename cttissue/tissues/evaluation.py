@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from cttissue.classes import TISSUES, UNLABELLED
+from cttissue.classes import TISSUES
 from cttissue.features.scan import Scan
 from cttissue.learning.cases import Case
 from cttissue.learning.metrics import Overlap, overlaps, text_table
 from cttissue.learning.modelfile import Model
 from cttissue.learning.segmenter import Segmenter
+from cttissue.learning.training import is_labelled
 
 
 def score_tissues(case: Case, model: Model) -> dict[str, Overlap]:
@@ -18,7 +19,7 @@ def score_tissues(case: Case, model: Model) -> dict[str, Overlap]:
     volume = case.volume()
     reference = case.labels("tissues", volume)
     assert reference is not None
-    slices = [k for k, image in enumerate(reference) if image.min() < UNLABELLED]
+    slices = [k for k, image in enumerate(reference) if is_labelled(image)]
     answer = Segmenter(model, TISSUES).label(Scan(volume), slices) if slices else np.zeros_like(reference[:0])
     return overlaps(reference[slices], answer, TISSUES)
 
