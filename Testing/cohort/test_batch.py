@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cttissue import InputError, measure_l3, read_labels, read_scan, run_batch, write_labels
+from cttissue import InputError, Volume, label_tissues, measure_l3, read_labels, read_scan, run_batch, write_labels
 from cttissue.classes import TISSUES
 from cttissue.cli import main
 from cttissue.cohort import batch, case
+from cttissue.imaging.volume import ScanInfo
 from cttissue.imaging.writing import write_scan
 from cttissue.learning.modelfile import load_model
 from Testing.cohort.conftest import read_results
@@ -167,3 +168,13 @@ def test_refusals_come_before_any_work(cohort, tmp_path, capsys):
     }.items():
         assert main(["batch", *map(str, arguments)]) == 2 and cause in capsys.readouterr().err
     assert [file.name for file in tmp_path.iterdir()] == ["results.csv"]
+
+
+def test_our_own_outputs_among_the_scans_are_no_scans(cohort, phantom):
+    scans, output = cohort
+    slab = Volume(phantom.volume.hu[35:38], phantom.volume.affine, phantom.volume.affine, ScanInfo(resampled=True))
+    measure_l3(slab, scans / "l3", slice=1)
+    label_tissues(slab, scans / "chest.nii.gz")  # named after a scan, which stays one
+    assert len(list(scans.rglob("*resampled_scan.nii.gz"))) == 2
+    batch = run_batch(scans, output)
+    assert (len(batch.rows), batch.worked_on) == (4, 0)

@@ -1,5 +1,6 @@
 """The patients table, as people type and save it."""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 from cttissue.cohort.cells import read_date, read_options
 from cttissue.cohort.patients import match_patients
 from cttissue.errors import InputError
-from cttissue.imaging.finding import FoundScan
+from cttissue.imaging.finding import FoundScan, find_scans
+from cttissue.imaging.writing import write_scan
 
 FOLDER = Path("/data/cohort")
 SCANS = [
@@ -146,3 +148,31 @@ def test_a_date_survives_each_way_of_writing_it(day):
     for form in "%Y-%m-%d", "%Y%m%d", "%Y/%m/%d 00:00:00", "%d-%b-%Y":
         assert read_date(day.strftime(form)) == (day.isoformat(),) * 2
     assert read_date(day.strftime("%d.%m.%Y"))[0] == read_date(day.strftime("%m/%d/%Y"))[1] == day.isoformat()
+
+
+def test_a_mask_beside_a_scan_does_not_make_its_row_ambiguous(match, phantom, tmp_path):
+    write_scan(phantom.volume, tmp_path / "P1" / "ct.nii")
+    write_scan(replace(phantom.volume, hu=phantom.tissues.astype("int16")), tmp_path / "P1" / "organs.nii")
+    assert match("ID,sex\nP1,F", find_scans(tmp_path)) == {"P1/ct.nii": {"sex": "F"}}
+    write_scan(phantom.volume, tmp_path / "P1" / "later.nii")
+    with pytest.raises(InputError, match="fits 2 scans"):
+        match("ID,sex\nP1,F", find_scans(tmp_path))
+
+
+def test_like_worksheets_are_refused_unless_all_but_one_are_hidden(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "table.xlsx"
+    for sheet, weight in (book.active, 80), (book.create_sheet(), 70):
+        sheet.append(["ID", "Weight (kg)"])
+        sheet.append(["P7", weight])
+    book.save(path)
+    with pytest.raises(InputError, match="several worksheets"):
+        match_patients(path, FOLDER, SCANS, print)
+    book.worksheets[0].sheet_state, book.active = "hidden", 1
+    book.save(path)
+    assert match_patients(path, FOLDER, SCANS, print) == {"P7.nii.gz": {"weight_kg": 70}}
+
+
+def test_a_name_in_a_windows_code_page_is_refused_with_the_cause(tmp_path):
+    (tmp_path / "table.csv").write_bytes("ID;sex\nP7;M\nMüller;F".encode("cp1252"))
+    with pytest.raises(InputError, match=r"row 3 .* CSV UTF-8"):
+        match_patients(tmp_path / "table.csv", FOLDER, SCANS, print)

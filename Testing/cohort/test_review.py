@@ -1,6 +1,7 @@
 """A user's slice, labels and verdict: saved at once, shown in the table, and never overwritten."""
 
 import os
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -153,3 +154,33 @@ def test_a_refused_step_changes_nothing(cohort, tmp_path):
         open_case(output, "S99999")
     with pytest.raises(InputError, match="no batch folder"):
         list_cases(tmp_path)
+
+
+def test_labels_saved_in_another_format_are_measured_and_another_name_is_pointed_out(cohort):
+    scans, output = cohort
+    case, folder, remarks = open_case(output, FILE), output / "cases" / FILE, []
+    labels = without_right_muscle(read_labels(folder / "labels.nii.gz", case.volume, COMPOSITION))
+    write_labels(labels, case.volume, folder / "Segmentation.seg.nrrd", COMPOSITION)
+    assert run_batch(scans, output, notice=remarks.append).worked_on == 0 and "Segmentation.seg.nrrd" in remarks[0]
+    edited = (folder / "Segmentation.seg.nrrd").rename(folder / "labels.nii.gz.seg.nrrd").read_bytes()
+    assert run_batch(scans, output, notice=remarks.append).rows[0]["muscle_area_cm2"] == muscle_cm2(labels)
+    assert run_batch(scans, output).worked_on == 0 and len(remarks) == 1
+    assert save_review(output, FILE, labels=case.labels)["muscle_area_cm2"] == muscle_cm2(case.labels)
+    assert [kept.read_bytes() for kept in folder.glob("edited-*")] == [edited]
+
+
+def test_a_scan_that_has_left_the_batch_leaves_its_evaluation(cohort):
+    scans, output = cohort
+    for code in FILE, STUDY:
+        save_review(output, code, verdict="accepted")
+    (scans / "=Müller.nii.gz").unlink()
+    run_batch(scans, output, notice=print)
+    assert [score.case for score in evaluate_l3(output).slices] == [STUDY]
+
+
+def test_a_copy_of_the_results_serves_as_the_patients_table(cohort, tmp_path):
+    scans, output = cohort
+    before = table(output)
+    run_batch(scans, output, patients=shutil.copy(output / "results.csv", tmp_path), notice=print)
+    for name in "status", "series", "confidence", "flags", "muscle_area_cm2":
+        assert [row[name] for row in table(output).values()] == [row[name] for row in before.values()]

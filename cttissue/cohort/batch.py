@@ -1,5 +1,6 @@
 """``cttissue batch``: measure every scan under a folder, and go on where an earlier run stopped."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -16,9 +17,12 @@ from cttissue.cohort.steps import current_steps, failure
 from cttissue.errors import InputError
 from cttissue.files import PathLike, check_writable
 from cttissue.imaging.finding import find_scans
+from cttissue.imaging.formats import is_image_file
 from cttissue.l3.choice import check_level
 from cttissue.learning.modelfile import ModelSource, load_model
 from cttissue.progress import Progress, part, silent
+from cttissue.reports.edits import DIGESTS, read_record
+from cttissue.reports.l3 import LABELS, RESAMPLED, RESULT
 
 WORKER_BYTES, TISSUE_WORKER_BYTES = 1.5e9, 2e9
 RESULTS_EVERY_S = 60
@@ -67,6 +71,7 @@ def run_batch(
     check_folder(output)
     models = [load_model(model, "l3"), *([load_model(tissues_model, "tissues")] if tissues or tissues_model else [])]
     scans = find_scans(folder, skip=output / CASES, progress=part(progress, 0, 0))
+    scans = [scan for scan in scans if not _is_our_output(scan.path)]
     if not scans:
         raise InputError(f"{folder} holds no scan. Give a folder with DICOM, NIfTI, NRRD or MetaImage files.")
     given = {}
@@ -86,11 +91,18 @@ def run_batch(
                 "table; their results and reviews are kept, and return if the scans do."
             )
         tasks = ledger.enrol(scans, [{"level": level} | given.get(scan.name, {}) for scan in scans], digests)
+        if strays := sorted(filter(_is_stray, output.glob(f"{CASES}/*/*"))):
+            notice(
+                f"Label files under names of your own, such as {strays[0]}, are not measured. "
+                "To have corrections measured, name the file labels.nii.gz or labels.seg.nrrd."
+            )
         waiting = _out_of_date(ledger, tasks)
         if scheduler and waiting:
             work = run_on_dask(run_case, waiting, scheduler)
         else:
-            work = run_here(run_case, waiting, jobs or worker_count(TISSUE_WORKER_BYTES if tissues else WORKER_BYTES))
+            work = run_here(
+                run_case, waiting, jobs or worker_count(TISSUE_WORKER_BYTES if models[1:] else WORKER_BYTES)
+            )
         try:
             with closing(work):
                 _follow(ledger, work, len(waiting), models[0].identity, progress)
@@ -99,6 +111,23 @@ def run_batch(
                 write_results(ledger, notice)
             raise
         return BatchResult(write_results(ledger, notice), len(waiting))
+
+
+def _is_our_output(path: Path) -> bool:
+    """Labels or a resampled scan that an earlier run left among the scans. The second would count its patient twice."""
+    if path.name in (LABELS, RESAMPLED):
+        return DIGESTS in read_record(path.with_name(RESULT))
+    stem = re.sub(r"\.(nii\.gz|nii|nrrd|mha)$", "", path.name.removesuffix(f"_{RESAMPLED}"))
+    written = read_record(path.parent / f"{stem}_{RESULT}").get(DIGESTS, {})
+    return path.name in written or (bool(written) and path.name.endswith(RESAMPLED))
+
+
+def _is_stray(file: Path) -> bool:
+    return (
+        is_image_file(file)
+        and not file.name.startswith(("labels.", "tissues.", "edited-"))
+        and not file.name.endswith(RESAMPLED)
+    )
 
 
 def _out_of_date(ledger: Ledger, tasks: list[Task]) -> list[tuple[Task, Record]]:

@@ -15,7 +15,7 @@ from PIL import Image
 from cttissue.classes import COMPOSITION
 from cttissue.cohort.decisions import Decisions, read_decisions
 from cttissue.cohort.folder import PICTURES, Record, Row, Task
-from cttissue.cohort.steps import LABEL_FILES, RESULT_FILES, failure, scan_stamps, step_key
+from cttissue.cohort.steps import LABEL_FILES, RESULT_FILES, failure, label_files, scan_stamps, step_key
 from cttissue.errors import InputError
 from cttissue.features.scan import Scan
 from cttissue.files import whole_file, whole_files
@@ -25,7 +25,7 @@ from cttissue.l3.level import Spine
 from cttissue.l3.result import L3Result, table_row
 from cttissue.learning.modelfile import Model, load_model
 from cttissue.reports.edits import is_edited, read_record
-from cttissue.reports.l3 import OVERVIEW, RESAMPLED, read_for_level, write_l3
+from cttissue.reports.l3 import LABELS, OVERVIEW, RESAMPLED, read_for_level, write_l3
 from cttissue.reports.tissues import label_tissues, write_tissues
 from cttissue.tissues.measures import tissue_table
 
@@ -85,15 +85,15 @@ class Case:
     def _scan_and_spine(self) -> tuple[Scan, Spine | None]:
         return read_for_level(self.task.scan, self.task.options.get("series"), self.model, self.level)
 
-    def edited_file(self, step: str) -> Path | None:
-        """The step's label file that holds a user's work from outside the review, if any."""
+    def edited_files(self, step: str) -> list[Path]:
+        """The step's label files that hold a user's work from outside the review, the newest first."""
         result = read_record(self.task.folder / RESULT_FILES[step])
-        files = [self.task.folder / name for name in LABEL_FILES[step]]
+        files = label_files(self.task.folder, step)
         # `cttissue l3` may have written into this folder too, with --labels or --slice. It records no code.
         moved = result.get("slice") != result.get("automatic", {}).get("slice")
         theirs = "code" not in result and (moved or result.get("corrected"))
         edited = [file for file in files if is_edited(file, result) or (theirs and file.is_file())]
-        return max(edited, key=lambda file: file.stat().st_mtime_ns, default=None)
+        return sorted(edited, key=lambda file: -file.stat().st_mtime_ns)
 
     def measure(self, decisions: Decisions | None = None) -> L3Result:
         """The result as the case stands, or else under these decisions alone.
@@ -104,14 +104,14 @@ class Case:
             self.check_same_scan("l3")
         scan, spine = self._scan_and_spine
         analyse = partial(analyse_l3, scan, model=self.model, level=self.level, spine=spine, **self.patient)
-        if decisions is None and (edited := self.edited_file("l3")):
-            result = analyse(labels=read_labels(edited, scan.volume, COMPOSITION))
+        if decisions is None and (edited := self.edited_files("l3")):
+            result = analyse(labels=read_labels(edited[0], scan.volume, COMPOSITION))
             own = self.measure(Decisions(slice=result.slice))
             return own if np.array_equal(own.labels, result.labels) else result  # type: ignore[arg-type]
         decisions = decisions or self.decisions
-        result = analyse(slice=self.task.options.get("slice") if decisions.slice is None else None)
-        if decisions.slice not in (None, result.slice):
-            result = analyse(slice=decisions.slice)
+        result, k = analyse(), self.task.options.get("slice") if decisions.slice is None else decisions.slice
+        if k not in (None, result.slice):
+            result = analyse(slice=k)
         labels = decisions.labels_on(decisions.slice, scan.volume.hu.shape[1:])
         if labels is not None and not np.array_equal(labels, result.labels):  # type: ignore[arg-type]
             # Given as a volume, not with a slice, labels on the slice that was found keep its confidence and flags.
@@ -125,7 +125,7 @@ class Case:
         # Free text and dates can identify a patient, so they go into results.csv alone.
         anonymous = replace(result, info=replace(result.info, series=None, study_date=None))
         with self._replacing("l3") as scratch:
-            edited = self.edited_file("l3") is not None
+            edited = self.task.folder / LABELS in self.edited_files("l3")
             write_l3(anonymous, self.scan.volume, scratch, keep_labels=edited, code=self.task.code)
             with Image.open(scratch / OVERVIEW) as overview, whole_file(self._picture) as picture:
                 overview.convert("RGB").save(picture, quality=PICTURE_QUALITY)
@@ -136,9 +136,9 @@ class Case:
     def label_tissues(self) -> None:
         """Label the whole scan, or measure its edited labels, and record each tissue's volume and mean HU."""
         model, volume = _cached_model(self.task.model("tissues"), "tissues"), self.scan.volume
-        if edited := self.edited_file("tissues"):
+        if edited := self.edited_files("tissues"):
             self.check_same_scan("tissues")
-            table = tissue_table(volume, read_labels(edited, volume, model.classes), model.classes)
+            table = tissue_table(volume, read_labels(edited[0], volume, model.classes), model.classes)
         else:
             given = {name: self.record["l3"]["row"].get(name) for name in ("sex", "age_years")}
             result = label_tissues(replace(volume, info=replace(volume.info, series=None)), model=model, **given)
@@ -168,7 +168,7 @@ class Case:
 
     def _seen_l3(self) -> bool:
         """Whether the user has worked on an earlier result."""
-        return "l3_seen" in self.record and bool(self.decisions.slice is not None or self.edited_file("l3"))
+        return "l3_seen" in self.record and bool(self.decisions.slice is not None or self.edited_files("l3"))
 
     def _pixels(self) -> list[int]:
         hu = self.scan.volume.hu
@@ -184,7 +184,7 @@ class Case:
 
     def _remove_ours(self, step: str) -> None:
         """Remove a step's files, the labels first, unless a user has edited those."""
-        labels = () if self.edited_file(step) else LABEL_FILES[step]
+        labels = set(LABEL_FILES[step]) - {file.name for file in self.edited_files(step)}
         for pattern in (*labels, RESULT_FILES[step], *OTHER_FILES[step]):
             for file in self.task.folder.glob(pattern):
                 file.unlink()

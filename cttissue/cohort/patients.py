@@ -12,6 +12,7 @@ from cttissue.cohort.cells import read_date, read_options, whole
 from cttissue.cohort.sheet import Sheet, read_sheet
 from cttissue.errors import InputError
 from cttissue.imaging.finding import FoundScan
+from cttissue.imaging.labels import is_label_map
 
 NAMED = 20
 HEAVIEST_MEDIAN_KG, HIGHEST_MEDIAN_BMI = 125, 42
@@ -36,6 +37,8 @@ def match_patients(
         row = f"row {number} ({who or 'no scan or ID'})"
         try:
             if (scan := index.find(cells)) is None:
+                if "\ufffd" in who:
+                    raise ValueError("its letters cannot be read. Save the table as CSV UTF-8 or xlsx.")
                 unmatched.append(row)
                 continue
             options = read_options(cells, sheet.units)
@@ -130,6 +133,8 @@ class _Index:
         if "date" in cells and any(scan.study_date for scan in found):
             dates = {read_date(cells["date"])[order] for order in self._date_orders}
             found = [scan for scan in found if not scan.study_date or scan.study_date in dates]
+        if len(found) > 1:
+            found = [scan for scan in found if not is_label_map(scan.path)] or found
         if len(found) > 1:
             raise ValueError(
                 f"it fits {len(found)} scans, such as `{found[0].name}` and `{found[1].name}`. Tell them apart by a "

@@ -90,8 +90,8 @@ def save_review(
 def _save_measured(case: Case, decisions: Decisions, k: int | None, labels: NDArray[np.uint8] | None) -> None:
     case.check_same_scan("l3")
     volume = case.scan.volume
-    # Labels edited in another program become the review's own, and their file is kept under another name.
-    if edited := case.edited_file("l3"):
+    # Labels edited in another program become the review's own, and their files are kept under other names.
+    if edited := case.edited_files("l3"):
         decisions = _pinned(decisions, case.measure())
     if k is not None:
         decisions = replace(decisions, slice=check_slice(volume, k))
@@ -107,8 +107,8 @@ def _save_measured(case: Case, decisions: Decisions, k: int | None, labels: NDAr
         decisions = _pinned(decisions, result)  # so that a later model cannot change what was accepted
     decisions.write(case.task.folder)
     case.decisions = decisions
-    if edited:
-        edited.replace(edited.with_name(f"edited-{digest(edited)[:8]}-{edited.name}"))
+    for file in edited:
+        file.replace(file.with_name(f"edited-{digest(file)[:8]}-{file.name}"))
     case.save_l3(result)
 
 

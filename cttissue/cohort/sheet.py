@@ -15,6 +15,7 @@ from cttissue.errors import InputError
 MAX_BYTES = 100_000_000
 MAX_ROWS, MAX_COLUMNS = 200_000, 2_000
 HEADER_WITHIN_ROWS = 30
+WORKBOOKS = ".xlsx", ".xlsm"
 
 NAMES = {
     "scan": {"scan", "path", "file", "filename", "filepath", "folder", "scanid", "scanname"},
@@ -60,7 +61,7 @@ def read_sheet(path: Path) -> Sheet:
     """Read the table whose header names a scan or a patient, below any title rows."""
     try:
         headers = [
-            (len(known), -start, grid)
+            (len(known), -start, grid, known)
             for grid in _grids(path)
             for start, row in enumerate(grid[:HEADER_WITHIN_ROWS])
             if (known := {_column(cell)[0] for cell in row} - {""}) & {"scan", "patient_id", "accession"}
@@ -71,7 +72,9 @@ def read_sheet(path: Path) -> Sheet:
         raise InputError(f"Cannot read {path} ({error}). Give a CSV or xlsx file.") from error
     if not headers:
         raise InputError(f"{path} has no column `scan` or `patient ID`. Add one, and save as CSV UTF-8 or xlsx.")
-    _, start, grid = max(headers, key=lambda header: header[:2])
+    _, start, grid, known = max(headers, key=lambda header: header[:2])
+    if path.suffix.lower() in WORKBOOKS and any(other != grid and same == known for _, _, other, same in headers):
+        raise InputError(f"{path} has several worksheets with the same columns. Hide or delete all but one.")
     header = grid[-start]
     columns: dict[str, int] = {}
     for index, heading in enumerate(header):
@@ -92,12 +95,14 @@ def read_sheet(path: Path) -> Sheet:
 
 def _grids(path: Path) -> Iterator[list[list[str]]]:
     """Each way to read the file as a table: by worksheet, or by separator."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
+    if path.suffix.lower() in WORKBOOKS:
         import openpyxl
 
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(member.file_size for member in archive.infolist()) > 5 * MAX_BYTES)
         for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True).worksheets:
+            if sheet.sheet_state != "visible":
+                continue
             sheet.reset_dimensions()  # some programs record a wrong size
             grid = [[_text(cell) for cell in row[:MAX_COLUMNS]] for row in islice(sheet.values, MAX_ROWS + 1)]
             _check_size(path, len(grid) > MAX_ROWS and any(grid[-1]))

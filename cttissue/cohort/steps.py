@@ -7,12 +7,20 @@ from typing import Any
 
 from cttissue.cohort.decisions import Decisions, read_decisions
 from cttissue.cohort.folder import Record, Task
+from cttissue.imaging.formats import is_image_file
 
 LABEL_FILES = {"l3": ("labels.nii.gz",), "tissues": ("tissues.nii.gz", "tissues.seg.nrrd")}
 RESULT_FILES = {"l3": "result.json", "tissues": "tissues_result.json"}
 
 Stamp = tuple[str, int, int] | None
 """A file's name, size and time; None if it is absent."""
+
+
+def label_files(folder: Path, step: str) -> list[Path]:
+    """A step's own label files, then those that an editor has saved under the same name in another format."""
+    own = [folder / name for name in LABEL_FILES[step]]
+    others = folder.glob(own[0].name.partition(".")[0] + ".*")
+    return own + sorted(file for file in others if is_image_file(file) and file not in own)
 
 
 def scan_stamps(task: Task) -> list[Stamp]:
@@ -22,7 +30,7 @@ def scan_stamps(task: Task) -> list[Stamp]:
 
 def step_key(task: Task, step: str, scan: list[Stamp], decisions: Decisions) -> str:
     """A digest of all that a step's result rests on: the scan, the model, the options and the user's work."""
-    files = [_stamp(task.folder / name) for name in LABEL_FILES[step]], (task.folder / RESULT_FILES[step]).exists()
+    files = list(map(_stamp, label_files(task.folder, step))), (task.folder / RESULT_FILES[step]).exists()
     if step == "l3":
         options = [task.options, decisions.slice, decisions.labels]
     else:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -49,6 +50,15 @@ def read_labels(
         else:
             raise InputError("It is not a label file. Give a .nii.gz, .nii, .seg.nrrd, .nrrd, .mha or .tag file.")
         return _placed(_class_values(image, classes), image.affine, volume, outside)
+
+
+def is_label_map(path: Path) -> bool:
+    """Whether a file is a mask, as data sets keep beside a scan. Only its first slices are looked at."""
+    with suppress(InputError, OSError):
+        if is_image_file(path):
+            slab = next(iter(read_image(path).slabs))
+            return bool(slab.min() >= 0 and slab.max() <= UNLABELLED)
+    return False
 
 
 def segment_names(path: Path) -> list[str]:
