@@ -1,10 +1,11 @@
 """Keeping the user's edits apart from the model's answer, so that nothing ever overwrites them.
 
 Each output has a record: a labelmap in the scene that holds what was last written to the output, with the top bit
-set where that came from the user. Whatever differs from the record is a new edit. The two are compared at the moment
-of writing, so an edit made while the worker ran is kept too.
+set where that came from the user. Whatever differs from the record, or lies under a stroke, is a new edit. The two
+are compared at the moment of writing, so an edit made while the worker ran is kept too.
 """
 
+import functools
 import time
 import zlib
 from collections.abc import Sequence
@@ -13,12 +14,13 @@ from typing import Any
 
 import numpy as np
 import slicer
+import vtk
 from numpy.typing import NDArray
 
 from cttissue.classes import UNLABELLED, LabelClass
 from cttissue.errors import InputError
 from cttissue.worker.protocol import MAX_CLASS_VALUE, joined, with_tuples
-from CTTissueLib import Node, outputs, views
+from CTTissueLib import Node, outputs, strokes, views
 from CTTissueLib.grid import Grid
 from CTTissueLib.models import SHIPPED
 from CTTissueLib.nodes import ROLE, checkPresent, helperOf, removeHelpers, store, stored
@@ -36,6 +38,32 @@ def settingsOf(output: Node) -> dict[str, Any]:
 def remember(output: Node, **settings: Any) -> None:
     """Add to what ``settingsOf`` gives."""
     store(output, SETTINGS, settingsOf(output) | settings)
+
+
+@functools.cache
+def watchScene(scene: Node) -> None:
+    """From now on, note the strokes in each output, and remove each helper along with its last owner."""
+    brush = strokes.Brush()
+
+    @vtk.calldata_type(vtk.VTK_STRING)
+    def onEdited(output: Node, event: object, segmentId: str | None) -> None:
+        if settingsOf(output) and (volume := output.GetNodeReference(VOLUME) or output.GetNodeReference(RECORD)):
+            brush.note(output, segmentId, volume)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def onAdded(caller: object, event: object, node: Node) -> None:
+        if node.IsA(SEGMENTATION):
+            node.AddObserver(slicer.vtkSegmentation.RepresentationModified, onEdited)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def onRemoved(caller: object, event: object, node: Node) -> None:
+        if node.IsA("vtkMRMLDisplayableNode") and not scene.IsClosing() and not scene.IsImporting():
+            removeHelpers(node)
+
+    scene.AddObserver(scene.NodeAddedEvent, onAdded)
+    scene.AddObserver(scene.NodeRemovedEvent, onRemoved)
+    for node in slicer.util.getNodesByClass(SEGMENTATION):
+        onAdded(scene, None, node)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +148,9 @@ class Labelling:
         else:
             for now, before in zip(marked, record, strict=True):
                 _mark(now, before, deleted)
+            for part in parts:
+                for value, voxels in strokes.covered(self.output, part):
+                    _markStroke(grid, marked, record, value, voxels)
         return state
 
     def write(
@@ -175,8 +206,10 @@ class Labelling:
         classes = [asdict(label) for label in state.classes]
         scan = _checksum(self.volume)
         remember(self.output, job=self.job, classes=classes, model=self.model, scan=scan, written=time.time())
-        labels = np.bitwise_and(state.marked, MAX_CLASS_VALUE, out=state.marked)
-        outputs.write(self.output, labels, state.kept, state.parts, self.volume)
+        for k in state.slicesFrom(EDITED):
+            state.grid.working(state.marked)[k] &= MAX_CLASS_VALUE
+        outputs.write(self.output, state.marked, state.kept, state.parts, self.volume)
+        strokes.forget(self.output, state.parts)
         views.forgetUndo(self.output)
 
     def _takeOver(self) -> None:
@@ -216,3 +249,12 @@ def _mark(now: NDArray, before: NDArray, deleted: frozenset[int]) -> None:
         before = np.where(np.isin(before & MAX_CLASS_VALUE, list(deleted)), 0, before)
     if not np.array_equal(now, before):
         now[now != before] |= EDITED  # A marked voxel of the record differs from every label.
+
+
+def _markStroke(grid: Grid, marked: NDArray, record: NDArray, value: int, voxels: NDArray) -> None:
+    """Set the top bit where a stroke's value still stands. What a mask kept it from changing stays the model's."""
+    voxels = voxels[marked.flat[voxels] == value]
+    if value == 0:  # On a slice that the model has not labelled, 0 is no answer, and so an eraser confirms nothing.
+        slices, before = grid.slicesOf(voxels), grid.working(record)
+        voxels = voxels[np.isin(slices, [k for k in np.unique(slices) if (before[k].view(np.int8) > 0).any()])]
+    marked.flat[voxels] |= EDITED

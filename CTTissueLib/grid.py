@@ -61,6 +61,11 @@ class Grid:
         k = round(np.linalg.solve(toWorld, [*point, 1])[2])
         return k if 0 <= k < count else None
 
+    def slicesOf(self, voxels: NDArray) -> NDArray:
+        """The axial slice of each voxel, given by its flat index."""
+        k, j, i = np.unravel_index(voxels, self.shape)
+        return np.linalg.solve(self._axial()[1], self.ijkToWorld @ [i, j, k, np.ones_like(i)])[2].round().astype(int)
+
     def overlap(self, array: NDArray, ijkToWorld: NDArray) -> tuple[NDArray, tuple[slice, ...]] | None:
         """The part of another array that lies on this grid, and where. None if its voxels are not this grid's."""
         exact = np.linalg.solve(self.ijkToWorld, ijkToWorld)

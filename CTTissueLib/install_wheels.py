@@ -64,4 +64,4 @@ if __name__ == "__main__":
         gather_wheels(installation.requirements(), options.platform, options.folder, options.python)
     except subprocess.CalledProcessError:
         sys.exit(f"The wheels in {options.folder} are incomplete. Mend what pip reports above, and run this again.")
-    print(f"Copy {options.folder} to the other machine, and choose it when CTTissue asks to install its packages.")
+    print(f"Copy {options.folder} to the other machine, and give it to 'From wheels' under Installation.")

@@ -16,7 +16,7 @@ from CTTissueLib.edits import EDITED, VOLUME, Labelling, State, remember, settin
 from CTTissueLib.grid import Grid
 from CTTissueLib.logic import LabellingLogic, Result
 from CTTissueLib.scans import addScan, openScan, regularOf
-from CTTissueLib.worker import WORKER, Steps, task
+from CTTissueLib.worker import WORKER, Steps, WorkerError, task
 
 ROWS = "CTTissue.rows"
 VERTEBRA_MM = 35
@@ -97,6 +97,12 @@ class L3Logic(LabellingLogic):
         """A row for each scan and level measured: in this scene, and in earlier scenes of this session."""
         return list((self._rows | self._sceneRows()).values())
 
+    def leaveScene(self) -> None:
+        """Bring the scene's rows up to date while their labels are still there, and keep them."""
+        with suppress(InputError, WorkerError):  # What cannot be measured has no row.
+            self.updateAll()
+        self._rows |= self._sceneRows()
+
     def clearRows(self) -> None:
         """Start the results afresh."""
         self._rows.clear()
@@ -138,15 +144,18 @@ class L3Logic(LabellingLogic):
     def updateAll(self, *, casesOnly: bool = False) -> Steps[None]:
         """Measure again, and in a review save, each row whose labels, volume or patient values have changed."""
         nodes.checkFormat()
+        problems = []
         for output in self._openCases() if casesOnly else self.outputs():
             if (volume := output.GetNodeReference(VOLUME)) is None or not _taken(output):
                 continue
             try:
-                if self._stale(labelling := Labelling(self.job, volume, output), labelling.read()):
+                if self._dropStale(Labelling(self.job, volume, output))[1]:
                     labelling = Labelling(self.job, (yield from openScan(volume)), output)
-                    yield from self._refresh(labelling, labelling.read())
+                    yield from self._refresh(labelling, *self._dropStale(labelling))
             except InputError as error:
-                raise InputError(f"{output.GetName()} cannot be measured. {error}") from None
+                problems.append(f"{output.GetName()} cannot be measured. {error}")
+        if problems:
+            raise InputError("\n".join(problems))
 
     def _relabel(self, labelling: Labelling, first: int | None) -> Steps[Result]:
         labelled = labelling.read().slicesFrom(1)
@@ -158,16 +167,13 @@ class L3Logic(LabellingLogic):
     def _measure(self, labelling: Labelling) -> Steps[Result]:
         if (level := settingsOf(labelling.output).get("level")) is None:
             raise InputError("No level has been chosen. Find the level, or take the slice in view.")
-        state = labelling.read()
-        return (yield from self._refresh(labelling, state)) or (yield from self._measureLevel(labelling, level, state))
+        state, stale = self._dropStale(labelling)
+        result = yield from self._refresh(labelling, state, stale)
+        return result or (yield from self._measureLevel(labelling, level, state))
 
-    def _refresh(self, labelling: Labelling, state: State) -> Steps[Result | None]:
+    def _refresh(self, labelling: Labelling, state: State, stale: list[str]) -> Steps[Result | None]:
         """Measure each stale level again. Gives the present level's result if that is one of them."""
-        output, stale = labelling.output, self._stale(labelling, state)
-        present = settingsOf(output)["level"]
-        for level in stale:  # No old numbers may stand, even if what follows fails.
-            self._forget(_taken(output)[level]["row"])
-            _note(output, level, measured=None)
+        present = settingsOf(labelling.output)["level"]
         for level in stale:
             if level != present:
                 with suppress(InputError):  # As when its labels were erased. It then has no row.
@@ -185,13 +191,18 @@ class L3Logic(LabellingLogic):
         _note(output, level, measured=fingerprint)
         return self._result(labelling, level, found)
 
-    def _stale(self, labelling: Labelling, state: State) -> list[str]:
-        """The output's levels whose rows no longer tell the truth."""
-        return [
-            level
-            for level, taken in _taken(labelling.output).items()
-            if taken.get("row") and taken.get("measured") != self._request(labelling, level, state)[1]
-        ]
+    def _dropStale(self, labelling: Labelling) -> tuple[State, list[str]]:
+        """Read an output, and give the levels whose rows no longer tell the truth. Those go, whatever follows."""
+        output, taken = labelling.output, _taken(labelling.output)
+        stale = [level for level in taken if taken[level].get("row")]
+        try:
+            state = labelling.read()
+            stale = [each for each in stale if taken[each].get("measured") != self._request(labelling, each, state)[1]]
+        finally:
+            for level in stale:
+                self._forget(taken[level]["row"])
+                _note(output, level, measured=None)
+        return state, stale
 
     def _request(self, labelling: Labelling, level: str, state: State) -> tuple[dict[str, Any], str]:
         """What the worker needs to measure a level as it is, and a text that changes when the answer would."""

@@ -235,7 +235,6 @@ class LabellingPanel(Panel):
 
         def done(labelling: Labelling) -> None:
             self.choose(volume, labelling.output)
-            views.show(labelling.volume)
             views.openSegmentEditor(labelling.volume, labelling.output)
 
         if self._isSegmentation() and settingsOf(self.output):
@@ -260,10 +259,11 @@ class LabellingPanel(Panel):
     def _retrain(self) -> None:
         first, output = views.sliceInView(regularOf(self.volume)), self.output
         before = settingsOf(output).get("model")
+        retraining = self.logic.retrain.steps(self.volume, output, model=self.model, first=first)
 
         def steps() -> Steps[Result]:
             try:
-                return (yield from self.logic.retrain.steps(self.volume, output, model=self.model, first=first))
+                return (yield from retraining)
             finally:  # The model may have been saved before a Cancel or a crash.
                 after = settingsOf(output).get("model")
                 self.listModels(after if after != before else None)
@@ -274,6 +274,7 @@ class LabellingPanel(Panel):
 def _changes(node: Node) -> tuple[int, ...]:
     """The events of a volume or an output that can change the numbers."""
     if not node.IsA(SEGMENTATION):
-        return node.ImageDataModifiedEvent, node.TransformModifiedEvent
+        return node.TransformModifiedEvent, node.ImageDataModifiedEvent
     events = slicer.vtkSegmentation
-    return events.SourceRepresentationModified, events.SegmentAdded, events.SegmentRemoved, events.SegmentModified
+    segments = events.SegmentAdded, events.SegmentRemoved, events.SegmentModified
+    return node.TransformModifiedEvent, events.SourceRepresentationModified, *segments

@@ -1,9 +1,7 @@
 """What the three logic classes have in common, and what the two that label a scan do. No Qt."""
 
 import os
-import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,12 +12,12 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from cttissue.classes import LabelClass
 from cttissue.errors import InputError
 from cttissue.files import PathLike
-from CTTissueLib import Node, installation, nodes
+from CTTissueLib import Node, installation
 from CTTissueLib.edits import EDITED, VOLUME, Labelling, remember, settingsOf
 from CTTissueLib.models import SHIPPED, ModelLibrary
 from CTTissueLib.outputs import LABELMAP, SEGMENTATION
-from CTTissueLib.scans import addScan, openScan, regularOf
-from CTTissueLib.worker import BATCH_WORKER, WORKER, Steps, task
+from CTTissueLib.scans import addScan, checkUnmoved, openScan, regularOf
+from CTTissueLib.worker import BATCH_WORKER, WORKER, Steps, inThread, task
 
 
 class Logic(ScriptedLoadableModuleLogic):
@@ -30,7 +28,6 @@ class Logic(ScriptedLoadableModuleLogic):
     def __init__(self) -> None:
         super().__init__()
         self.models = ModelLibrary.of(self.job)
-        nodes.watchScene(slicer.mrmlScene)
 
     @task
     def install(self, wheels: PathLike | None = None) -> Steps[None]:
@@ -47,13 +44,7 @@ class Logic(ScriptedLoadableModuleLogic):
     @task
     def checkInstallation(self) -> Steps[list[str]]:
         """What is wrong with the installation, each with its remedy; empty if nothing is."""
-        thread = ThreadPoolExecutor(1)
-        problems = thread.submit(installation.check)
-        thread.shutdown(wait=False)
-        while not problems.done():
-            time.sleep(0.002)  # The thread only waits for a process, but it runs only while Python does.
-            yield 0.0, "Checking the installation"
-        return problems.result()
+        return (yield from inThread(installation.check, (0.0, "Checking the installation")))
 
     @task
     def openModel(self, file: PathLike) -> Steps[str]:
@@ -206,10 +197,12 @@ class LabellingLogic(Logic):
         file = self.models.file(model)
         regular = yield from openScan(volume)
         classes = yield from WORKER.call("models.classes", job=self.job, model=file)
+        checkUnmoved(regular)
         return Labelling(self.job, regular, output, classes, model)
 
     def _label(self, labelling: Labelling, slices: list[int] | None = None) -> Steps[None]:
         labels, slices = yield from WORKER.call("scans.label", **self._model(labelling), slices=slices)
+        checkUnmoved(labelling.volume)
         labelling.write(labels, slices)
 
     def _leastCertain(self, labelling: Labelling) -> Steps[int]:

@@ -1,6 +1,5 @@
 """Small things that every module does with the scene's nodes."""
 
-import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -48,25 +47,12 @@ def checkPresent(*nodes: Node) -> None:
 
 def helperOf(owner: Node, role: str, className: str, name: str) -> Node:
     """The node that serves ``owner`` in a role. It is made if need be, and leaves the scene when its owner does."""
-    watchScene(slicer.mrmlScene)
     helper = owner.GetNodeReference(role)
     if helper is None or len(_owners(helper)) > 1:  # A clone shares its original's helpers until it needs its own.
         helper = slicer.mrmlScene.AddNewNodeByClass(className, f"{owner.GetName()} {name}")
         helper.SetAttribute(ROLE, role)
         owner.SetNodeReferenceID(role, helper.GetID())
     return helper
-
-
-@functools.cache
-def watchScene(scene: Node) -> None:
-    """From now on, remove each helper along with its last owner."""
-
-    @vtk.calldata_type(vtk.VTK_OBJECT)
-    def onRemoved(caller: object, event: object, node: Node) -> None:
-        if node.IsA("vtkMRMLDisplayableNode") and not scene.IsClosing() and not scene.IsImporting():
-            removeHelpers(node)
-
-    scene.AddObserver(scene.NodeRemovedEvent, onRemoved)
 
 
 def removeHelpers(owner: Node) -> None:

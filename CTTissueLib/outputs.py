@@ -4,7 +4,7 @@ Slicer renumbers labels freely, so a class is known by its segment's tag, or els
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,7 +48,7 @@ def parts(output: Node, known: Sequence[LabelClass]) -> list[Part]:
         segments = [segmentation.GetSegment(name) for name in segmentation.GetSegmentIDs()]
         found = [
             (
-                _tag(each),
+                tagOf(each),
                 each.GetName() or "",
                 each.GetColor(),
                 each.GetRepresentation(BINARY),
@@ -75,7 +75,7 @@ def parts(output: Node, known: Sequence[LabelClass]) -> list[Part]:
 
 def wasWrittenHere(output: Node) -> bool:
     """Whether a segmentation has segments that CTTissue made or has learnt from."""
-    return any(part.segment and _tag(part.segment) for part in parts(output, ()))
+    return any(part.segment and tagOf(part.segment) for part in parts(output, ()))
 
 
 def layers(output: Node, found: Sequence[Part], grid: Grid) -> Iterator[NDArray[np.uint8]]:
@@ -83,9 +83,8 @@ def layers(output: Node, found: Sequence[Part], grid: Grid) -> Iterator[NDArray[
     for image in {id(part.image): part.image for part in found}.values():
         if image is None or image.GetNumberOfPoints() == 0 or image.GetPointData().GetScalars() is None:
             continue
-        array = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
-        matrix = matrixOf(image.GetImageToWorldMatrix if output.IsA(SEGMENTATION) else output.GetIJKToRASMatrix)
-        matrix[:, 3] = matrix @ [*image.GetExtent()[::2], 1]
+        getter = image.GetImageToWorldMatrix if output.IsA(SEGMENTATION) else output.GetIJKToRASMatrix
+        array, matrix = arrayOf(image, getter)
         world = toWorld(output)
         if world is None or (overlap := grid.overlap(array, world @ matrix)) is None:
             if not array.any():
@@ -101,6 +100,19 @@ def layers(output: Node, found: Sequence[Part], grid: Grid) -> Iterator[NDArray[
             for target, source in zip(layer[window], array, strict=True):
                 table.take(source.astype(np.intp), out=target, mode="clip")
         yield layer
+
+
+def arrayOf(image: vtk.vtkImageData, getMatrix: Callable[[Any], None]) -> tuple[NDArray, NDArray]:
+    """A view of an image's voxels, and the matrix that places them. An image's extent need not start at 0."""
+    matrix = matrixOf(getMatrix)
+    matrix[:, 3] = matrix @ [*image.GetExtent()[::2], 1]
+    return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1]), matrix
+
+
+def tagOf(segment: Node, name: str = TAG) -> str:
+    """A segment's tag; empty if it has none."""
+    segment.GetTag(name, value := vtk.reference(""))
+    return str(value)
 
 
 def offGrid(output: Node) -> InputError:
@@ -144,10 +156,11 @@ def _writeSegments(output: Node, labels: NDArray, classes: Sequence[LabelClass],
     output.RemoveClosedSurfaceRepresentation()  # Making it again would stall each update for many seconds.
     output.SetReferenceImageGeometryParameterFromVolumeNode(volume)
     image = slicer.vtkOrientedImageData()
-    image.SetDimensions(labels.shape[::-1])
+    used = np.flatnonzero(labels.max(axis=(1, 2))).tolist() or [0]  # For L3, a few slices of hundreds.
+    image.SetExtent(0, labels.shape[2] - 1, 0, labels.shape[1] - 1, used[0], used[-1])
     image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
     image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(matrixOf(volume.GetIJKToRASMatrix)))
-    vtk_to_numpy(image.GetPointData().GetScalars())[:] = labels.ravel()
+    vtk_to_numpy(image.GetPointData().GetScalars())[:] = labels[used[0] : used[-1] + 1].ravel()
     segmentation = output.GetSegmentation()
     for label in classes:
         if (segment := segments.get(label.name)) is None:
@@ -180,11 +193,6 @@ def _unique(plane: NDArray) -> NDArray:
     flat = plane.ravel()
     values = np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0]))
     return values[values > 0]
-
-
-def _tag(segment: Node) -> str:
-    segment.GetTag(TAG, value := vtk.reference(""))
-    return str(value)
 
 
 def _key(title: str) -> str:

@@ -10,6 +10,7 @@ from slicer.util import VTKObservationMixin
 
 from cttissue.errors import InputError
 from CTTissueLib import Widget, installation, nodes, widgets
+from CTTissueLib.edits import watchScene
 from CTTissueLib.logic import Logic
 from CTTissueLib.models import SHIPPED
 from CTTissueLib.worker import Steps
@@ -20,8 +21,9 @@ Need = Callable[[], str | None]
 """Says what is missing before a button can be pressed, or nothing."""
 
 
-def describeModule(module: Any, title: str, category: str, summary: str) -> None:
-    """Fill in what Slicer shows of a module."""
+def startModule(module: Any, title: str, category: str, summary: str) -> None:
+    """Fill in what Slicer shows of a module, and watch the scene: a saved one may be edited with no panel open."""
+    watchScene(slicer.mrmlScene)
     module.title, module.categories = title, [category]
     module.dependencies = ["SampleData", "Segmentations", "SegmentEditor", "Volumes"]
     module.contributors = ["The CTTissue contributors"]

@@ -36,7 +36,7 @@ def openScan(volume: Node) -> Steps[Any]:
         yield 0.0, "Reading the volume"
     nodes.checkPresent(volume)
     points = _landmarks(volume)
-    source = [checksum, *points[:, [0, -1], [0, -1]].ravel().round(3).tolist()]
+    source = [checksum, *_corners(points)]
     regular = volume.GetNodeReference(REGULAR)
     earlier = nodes.stored(regular, SOURCE)
     if len(earlier) != len(source) or not np.allclose(earlier, source, rtol=0, atol=FLAT_MM):
@@ -55,6 +55,13 @@ def openScan(volume: Node) -> Steps[Any]:
         nodes.store(regular, SOURCE, source)
         volume.SetNodeReferenceID(REGULAR, regular.GetID())
     return (yield from openScan(regular))
+
+
+def checkUnmoved(volume: Node) -> None:
+    """Refuse to go on if the worker's scan no longer lies as the volume does: its labels could come out mirrored."""
+    nodes.checkPresent(volume)
+    if not WORKER.scan or WORKER.scan[0][1:] != _corners(_landmarks(volume)):
+        raise InputError(f"{volume.GetName()} was moved while the job ran. Try again.")
 
 
 def regularOf(volume: Node) -> Node:
@@ -77,10 +84,16 @@ def _landmarks(volume: Node) -> NDArray:
     columns, rows, count = volume.GetImageData().GetDimensions()
     k, j, i = np.meshgrid(range(count), SHARES * rows, SHARES * columns, indexing="ij")
     points = np.stack([i, j, k, np.ones_like(i)], axis=-1) @ matrixOf(volume.GetIJKToRASMatrix).T[:, :3]
+    if (world := toWorld(volume)) is not None:
+        return (points @ world[:3, :3].T + world[:3, 3]) * [-1, -1, 1]
     transform = vtk.vtkGeneralTransform()
     slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(volume.GetParentTransformNode(), None, transform)
     shown = [transform.TransformPoint(point) for point in points.reshape(-1, 3).tolist()]
     return np.reshape(shown, points.shape) * [-1, -1, 1]
+
+
+def _corners(points: NDArray) -> list[float]:
+    return points[:, [0, -1], [0, -1]].ravel().round(3).tolist()
 
 
 def _geometry(volume: Node, points: NDArray) -> dict[str, Any] | None:

@@ -71,7 +71,8 @@ class WindowLogic(Logic):
     @task
     def learn(self, *, model: PathLike = SHIPPED, name: str | None = None) -> Steps[str]:
         """Learn from the corrected rows, and give the new model's name. Only the user's own models get new versions."""
-        node = self.figureNode()
+        if (node := self.figureNode()) is None and self._state()["source"]:
+            raise InputError("The image was removed from the scene. Load and classify it again: your answers are kept.")
         answers = [
             (_pixels(node) if node else row["file"], [row[corner] for corner in CORNERS], row["window"])
             for row in self.rows()

@@ -1,7 +1,7 @@
 """Slicer's side of the worker process.
 
 Long work is a generator of steps, which yields its progress whenever it would have to wait. The console runs one to
-its end, and a panel advances it from a timer. There are no threads, since Python's starve in Slicer's event loop.
+its end, and a panel advances it from a timer. Python code in a thread would starve in Slicer's event loop.
 """
 
 import atexit
@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -98,7 +99,8 @@ class Worker:
     def __init__(self) -> None:
         self.process: subprocess.Popen | None = None
         self.folder = Path()
-        self._scan: object = None
+        self.scan: Any = None
+        """The key of the scan that it holds."""
         self._jobs: deque[Job] = deque()
         self._requests = self._bytes_read = 0
         atexit.register(self.stop)
@@ -144,17 +146,17 @@ class Worker:
 
     def load(self, key: object, **arguments: Any) -> Steps[Any]:
         """Have the worker open a scan, unless it still holds the one with this ``key``."""
-        if key == self._scan:
+        if key == self.scan:
             return None
-        self._scan = None
+        self.scan = None
         resampled = yield from self.call("scans.load", **arguments)
         if resampled is None:
-            self._scan = key
+            self.scan = key
         return resampled
 
     def stop(self) -> None:
         """End the process. In Slicer it is only a launcher, so it is asked to leave and not killed."""
-        process, self.process, self._scan = self.process, None, None
+        process, self.process, self.scan = self.process, None, None
         if process and process.stdin:
             with suppress(OSError):
                 process.stdin.close()
@@ -207,6 +209,17 @@ WORKER = Worker()
 """Serves all three modules."""
 BATCH_WORKER = Worker()
 """Runs a batch, so that the panels stay usable meanwhile."""
+
+
+def inThread(function: Callable[[], Result], progress: tuple[float, str]) -> Steps[Result]:
+    """Call a function that spends its time outside Python, and so does not starve."""
+    thread = ThreadPoolExecutor(1)
+    outcome = thread.submit(function)
+    thread.shutdown(wait=False)
+    while not outcome.done():
+        time.sleep(0.002)  # It can enter and leave Python only meanwhile.
+        yield progress
+    return outcome.result()
 
 
 class task:

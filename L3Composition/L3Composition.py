@@ -21,7 +21,7 @@ from CTTissueLib.edits import VOLUME, remember, settingsOf
 from CTTissueLib.l3_logic import L3Logic
 from CTTissueLib.labelling_panel import LabellingPanel
 from CTTissueLib.logic import Result
-from CTTissueLib.panel import describeModule
+from CTTissueLib.panel import startModule
 from CTTissueLib.review_section import ReviewSection
 from CTTissueLib.scans import regularOf
 
@@ -37,7 +37,7 @@ COMPARTMENTS = {"muscle": "Muscle", "sat": "SAT", "vat": "VAT", "imat": "IMAT"}
 class L3Composition(ScriptedLoadableModule):
     def __init__(self, parent: Widget) -> None:
         ScriptedLoadableModule.__init__(self, parent)
-        describeModule(
+        startModule(
             parent,
             "L3 Body Composition",
             "Quantification",
@@ -88,6 +88,8 @@ class L3CompositionWidget(LabellingPanel):
         self.batch = BatchSection(self)
         self.review = ReviewSection(self)
         self.showResult(None)
+        # Last, when every panel has dropped its job.
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._leaveScene, priority=-1.0)
 
     def batchOptions(self) -> dict[str, str]:
         """What this panel's choices mean for a batch."""
@@ -127,6 +129,10 @@ class L3CompositionWidget(LabellingPanel):
         self._showRows()
         if result:
             self.review.follow(result)
+
+    def _leaveScene(self, caller: object, event: object) -> None:
+        self.logic.leaveScene()
+        self._showRows()
 
     def _showRows(self) -> None:
         self._rows = self.logic.rows()

@@ -12,14 +12,14 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 from cttissue.errors import InputError
 from cttissue.files import PathLike
-from CTTissueLib import Node, Widget, nodes, selftest, views, widgets
+from CTTissueLib import Node, Widget, nodes, selftest, surfaces, widgets
 from CTTissueLib.batch_section import BatchSection
 from CTTissueLib.edits import Labelling
 from CTTissueLib.labelling_panel import LabellingPanel
 from CTTissueLib.logic import LabellingLogic, Result
 from CTTissueLib.models import STROKES_ALONE
 from CTTissueLib.outputs import SEGMENTATION
-from CTTissueLib.panel import describeModule
+from CTTissueLib.panel import startModule
 from CTTissueLib.worker import WORKER, Steps, task
 
 TABLE = "CTTissue.table"
@@ -28,7 +28,7 @@ TABLE = "CTTissue.table"
 class TissueClassifier(ScriptedLoadableModule):
     def __init__(self, parent: Widget) -> None:
         ScriptedLoadableModule.__init__(self, parent)
-        describeModule(
+        startModule(
             parent,
             "CT Tissue Classifier",
             "Segmentation",
@@ -114,7 +114,7 @@ class TissueClassifierWidget(LabellingPanel):
         return None if self._rows else "There are no numbers yet. Press Apply."
 
     def _show3D(self) -> None:
-        self.runner.start(views.toggleSurfaces(self.output))
+        self.runner.start(surfaces.toggle(self.output))
 
     def _saveTable(self) -> None:
         steps = self.logic.update.steps(self.volume, self.output)  # The last stroke may not have been measured yet.

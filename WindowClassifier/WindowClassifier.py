@@ -15,14 +15,14 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 from cttissue.files import PathLike
 from cttissue.worker.protocol import BOX, REGION
 from CTTissueLib import Node, Widget, selftest, views, widgets
-from CTTissueLib.panel import Panel, describeModule
+from CTTissueLib.panel import Panel, startModule
 from CTTissueLib.window_logic import ANSWERS, Figures, Row, WindowLogic
 
 
 class WindowClassifier(ScriptedLoadableModule):
     def __init__(self, parent: Widget) -> None:
         ScriptedLoadableModule.__init__(self, parent)
-        describeModule(
+        startModule(
             parent,
             "CT Window Classifier",
             "Quantification",

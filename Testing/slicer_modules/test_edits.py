@@ -60,7 +60,7 @@ def test_no_order_of_strokes_answers_and_reopening_loses_an_edit(lib, applicatio
             again(lib, volume, output).confirm(k)
             edits[k] = expected[k]
         else:
-            where &= (edits == UNLABELLED) & ((expected == value) == (action == "erase"))
+            where &= (edits == UNLABELLED) & (np.isin(expected, (0, value)) | (action != "erase"))
             paint(
                 application, volume, output, NAMES[value], where, erase=action == "erase", overlap=action == "overlap"
             )
@@ -99,6 +99,64 @@ def test_an_undone_stroke_is_no_edit_and_undo_cannot_bring_back_an_old_answer(ap
     paint(application, labelled.volume, labelled.output, "bone", np.s_[3])
     labelled.write(answer(1), ALL)
     assert not application.editor._logic.CanUndo()
+
+
+def test_a_stroke_over_its_own_label_is_kept_through_undo_and_redo(application, labelled):
+    own, editor = answer(0) == 3, application.editor._logic
+    own[[0, 3, 4]] = False
+    for k in 1, 2:
+        paint(application, labelled.volume, labelled.output, "muscle", own & (np.arange(5) == k)[:, None, None])
+    for action, slices in (editor.Undo, [1]), (editor.Undo, []), (editor.Redo, [1]), (editor.Redo, [1, 2]):
+        action()
+        assert labelled.read().slicesFrom(128) == slices
+    for seed in 1, 2:
+        labelled.write(answer(seed), ALL)
+        assert np.array_equal(shown(labelled.output, labelled.volume), np.where(own, 3, answer(seed)))
+
+
+def test_a_stroke_lands_on_its_voxels_after_a_turn_is_hardened(application, labelled):
+    turn = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    slicer.util.updateTransformMatrixFromArray(turn, np.eye(4)[[1, 2, 0, 3]] + 9 * np.eye(4, k=3))
+    for node in labelled.volume, labelled.output:
+        node.SetAndObserveTransformNodeID(turn.GetID())
+        node.HardenTransform()
+    paint(application, labelled.volume, labelled.output, "muscle", answer(0) == 3)
+    assert np.array_equal(labelled.read().marked >= 128, answer(0) == 3)
+
+
+def test_only_what_a_brush_has_covered_and_left_in_its_class_is_the_users(application, labelled):
+    volume, output, expected = labelled.volume, labelled.output, np.full(SHAPE, UNLABELLED)
+    paint(application, volume, output, "fat", answer(0) == 2, effect="Threshold")
+    application.editor._effect = "Paint"
+    output.CreateClosedSurfaceRepresentation()  # Signals as a stroke does.
+    application.editor._node.SetMaskMode(output.EditAllowedOutsideAllSegments)
+    paint(application, volume, output, "bone", np.s_[1])
+    application.editor._node.SetMaskMode(output.EditAllowedEverywhere)
+    expected[1][np.isin(answer(0)[1], (0, 6))] = 6
+    assert np.array_equal(labelled.read().edits(ALL), expected)
+
+
+def test_an_eraser_says_nothing_of_slices_that_were_never_labelled(lib, application):
+    volume = slicer.util.addVolumeFromArray(np.zeros(SHAPE, np.int16), LPS * [1, 1, -1, 1])
+    labelling = lib.edits.Labelling("l3", volume, None, TISSUES)
+    labelling.write(answer(0)[:1], [1])
+    paint(application, volume, labelling.output, "fat", np.s_[:], erase=True)
+    state = labelling.read()
+    assert state.slicesFrom(128) == [1] and np.array_equal(state.edits([1]) == 0, np.isin(answer(0)[:1], (0, 2)))
+
+
+def test_the_surfaces_are_those_that_slicer_makes(lib, labelled):
+    labelled.output.GetSegmentation().AddEmptySegment("empty")
+    lib.worker.WORKER.submit(lib.surfaces.toggle(labelled.output)).wait()
+
+    def points():
+        surface = labelled.output.GetClosedSurfaceInternalRepresentation("bone")
+        return np.array(surface.GetPoints().GetData()), surface.GetNumberOfPolys()
+
+    ours, triangles = points()
+    labelled.output.RemoveClosedSurfaceRepresentation()
+    labelled.output.CreateClosedSurfaceRepresentation()
+    assert np.array_equal(ours, points()[0]) and triangles == points()[1] > 0
 
 
 def test_an_added_segment_is_a_new_class_that_keeps_its_strokes_when_renamed(application, labelled):

@@ -7,6 +7,7 @@ import pytest
 import slicer
 
 import cttissue
+from cttissue.imaging.phantom import torso_phantom
 from cttissue.imaging.volume import Volume
 from cttissue.imaging.writing import write_scan
 from Testing.slicer_stand_ins.user import add_volume, cells, click, mask, paint, press, save_and_reopen, settle, until
@@ -80,6 +81,15 @@ def test_one_click_measures_and_the_numbers_follow_the_user(lib, application, pa
     assert slicer.util.getNode("L3 results").GetNumberOfRows() == 1  # A saved scene holds no other patient's row.
 
 
+def test_arms_are_left_out_as_by_the_command(lib):
+    whole = torso_phantom((30, 1.5, 1.5), arms=True)
+    k = round(whole.levels["L3"])
+    scan = Volume.from_array(whole.volume.hu[k : k + 1], whole.volume.affine)
+    result, expected = lib.L3Composition.L3CompositionLogic().measure(add_volume(scan)), cttissue.measure_l3(scan)
+    assert "arms_in_field" in result.values["flags"]
+    assert result.values["sat_area_cm2"] == expected.to_json()["sat_area_cm2"]
+
+
 def test_labels_that_cannot_be_measured_leave_no_old_numbers(application, panel, volume):
     click(panel, "Apply")
     paint(application, volume, panel.output, "muscle", np.s_[panel.sliceInView()])
@@ -139,6 +149,20 @@ def test_the_row_of_every_level_follows_its_labels_and_its_volume(lib, applicati
     latest = logic.measure(volume, height_cm=150)
     paint(application, volume, output, "vat", np.s_[:], erase=True)  # An output that has been superseded.
     assert column("vat_area_cm2") == {"L3": latest.values["vat_area_cm2"]}
+
+
+def test_closing_the_scene_leaves_no_row_that_is_older_than_its_labels(application, panel, phantom):
+    k = round(phantom.levels["L3"])
+    for name in "Edited", "Spoilt", "Chosen":
+        panel.choose(add_volume(Volume.from_array(phantom.volume.hu[k : k + 1], phantom.volume.affine), name), None)
+        click(panel, "Apply")
+    edited, spoilt, chosen = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    assert [node.GetDisplayVisibility() for node in (edited, spoilt, chosen)] == [0, 0, 1]
+    paint(application, slicer.util.getNode("Edited"), edited, "vat", np.s_[:], erase=True)
+    for name in "vat", "sat":
+        paint(application, slicer.util.getNode("Spoilt"), spoilt, name, np.s_[0, :9], overlap=True)
+    slicer.mrmlScene.Clear()
+    assert {row["scan"]: row["vat_area_cm2"] > 0 for row in panel.logic.rows()} == {"Edited": False, "Chosen": True}
 
 
 def test_choosing_another_scans_output_brings_none_of_that_patients_values(panel, volume, phantom):

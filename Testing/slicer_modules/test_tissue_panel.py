@@ -127,6 +127,16 @@ def test_closing_the_scene_or_deleting_the_volume_in_mid_run_leaves_nothing_behi
     assert slicer.mrmlScene.GetNumberOfNodes() == empty and "removed from the scene" in panel.runner.message.text
 
 
+def test_a_volume_that_is_flipped_in_mid_run_gets_no_mirrored_labels(panel, volume):
+    press(panel, "Apply")
+    until(lambda: labelling(panel))
+    flip = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    slicer.util.updateTransformMatrixFromArray(flip, np.diag([1.0, -1, -1, 1]))
+    volume.SetAndObserveTransformNodeID(flip.GetID())
+    settle(panel)
+    assert "was moved" in panel.runner.message.text and not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+
+
 def test_the_panel_lets_go_of_deleted_nodes_and_takes_no_other_scans_output_instead(lib, panel, phantom):
     for name in "A", "B":
         labelling = lib.edits.Labelling("tissues", add_volume(phantom.volume, name), None, TISSUES)
@@ -151,6 +161,11 @@ def test_the_table_is_never_older_than_the_labels(application, panel, phantom, t
     click(panel, "Save table…")  # At once, before the numbers have followed.
     *_, bone = csv.DictReader((tmp_path / "table.csv").read_text("utf-8-sig").splitlines())
     assert float(bone["volume_ml"]) == 0
+    moved = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    for node, rows in (volume, 0), (panel.output, 6):
+        node.SetAndObserveTransformNodeID(moved.GetID())
+        settle(panel)
+        assert len(cells(panel.table)) == rows
     for name in "fat", "bone":
         paint(application, volume, panel.output, name, np.s_[0], overlap=True)
     settle(panel)

@@ -63,5 +63,9 @@ def test_a_colour_node_is_a_figure_and_a_scan_is_not(lib, volume):
     logic, rgb = lib.WindowClassifier.WindowClassifierLogic(), np.repeat(sample(print)[None, ..., None], 3, axis=-1)
     node = slicer.util.addVolumeFromArray(rgb, nodeClassName="vtkMRMLVectorVolumeNode")
     assert [row["window"] for row in logic.classify(node).rows] == ["soft_tissue", "bone"]
+    logic.correct(0, "brain")
+    lib.nodes.remove(node)
+    with pytest.raises(InputError, match="image was removed"):
+        logic.learn()
     with pytest.raises(InputError, match="not one 2D picture"):
         logic.classify(volume)

@@ -1,5 +1,6 @@
 """The three CTK and MRML widgets that the panels use. Each shows only names that Python can reach on the real one."""
 
+from types import SimpleNamespace
 from typing import ClassVar
 
 import slicer
@@ -121,6 +122,13 @@ class SegmentEditor:
         self._logic.SetMRMLScene(slicer.mrmlScene)
         self._logic.SetSegmentEditorNode(self._node)
         self._logic.SetSegmentationHistory(self._history)
+        self._effect = None
+
+    def activeEffect(self):
+        return self._effect and SimpleNamespace(name=self._effect, modifierLabelmap=self._logic.GetModifierLabelmap)
+
+    def currentSegmentID(self):
+        return self._node.GetSelectedSegmentID() or ""
 
     def segmentationNode(self):
         return self._node.GetSegmentationNode()
@@ -134,9 +142,9 @@ class SegmentEditor:
 
     undoEnabled = property(None, lambda self, enabled: enabled and self._logic.ClearUndoState())
 
-    def _stroke(self, segment_id, where, *, erase=False, overlap=False):
+    def _stroke(self, segment_id, where, *, erase=False, overlap=False, effect="Paint"):
         """What the Paint and Erase effects do at the end of a stroke."""
-        logic, node = self._logic, self._node
+        logic, node, self._effect = self._logic, self._node, "Erase" if erase else effect
         node.SetSelectedSegmentID(segment_id)
         node.SetOverwriteMode(node.OverwriteNone if overlap else node.OverwriteAllSegments)
         logic.UpdateReferenceGeometryImage()

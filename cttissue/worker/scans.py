@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from cttissue.classes import COMPOSITION, UNLABELLED, LabelClass
 from cttissue.features.scan import Scan
+from cttissue.imaging.body import grow
 from cttissue.imaging.reading import volume_from_array, volume_from_slices
 from cttissue.imaging.volume import ScanInfo, Volume
 from cttissue.learning.modelfile import Job, Model
@@ -75,7 +76,13 @@ def label(
     """The model's labels of some slices, or of all, and which slices those are."""
     scan, loaded = _held[0], opened(model, job)
     labels = _segmenter(loaded).label(scan, slices, exact=job == "l3", progress=progress)
-    return _renumbered(labels, loaded.classes, classes), slices or list(range(len(labels)))
+    slices = slices or list(range(len(labels)))
+    if job == "l3":
+        from cttissue.l3.flags import coarse_arms
+
+        for k, plane in zip(slices, labels, strict=True):
+            plane[scan.enlarge(grow(coarse_arms(scan, k)))] = 0  # As ``analyse_l3`` does, or the areas would differ.
+    return _renumbered(labels, loaded.classes, classes), slices
 
 
 def retrain(
