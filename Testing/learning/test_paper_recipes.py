@@ -26,8 +26,8 @@ from cttissue.learning.modelfile import load_model
 from cttissue.learning.networks.trainer import export
 from cttissue.learning.overlay import Overlay
 from cttissue.learning.segmenter import Segmenter, network_stage
-from cttissue.learning.training import Sample
 from cttissue.tissues import experiments, paper
+from cttissue.tissues.paper import Sample
 
 
 def phantom(seed):

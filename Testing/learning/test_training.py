@@ -114,3 +114,8 @@ def test_every_possible_compartment_gives_the_labels_back():
     agreeing = sum((possible >> bit & 1) & (compartments.cut(bit, hu) == composition) for bit in range(4))
     assert (agreeing == np.bitwise_count(possible)).all()
     assert (possible[composition == 1] == 1 << compartments.WALL).all()
+
+
+def test_bowel_content_as_light_as_fat_may_lie_outside_the_cavity_and_an_organ_may_not():
+    possible = compartments.possible_compartments(np.array([-100, 60]), np.array([4, 4]), np.full(2, UNLABELLED))
+    assert possible.tolist() == [1 << compartments.CAVITY | 1 << compartments.OTHER, 1 << compartments.CAVITY]

@@ -8,6 +8,7 @@ from cttissue.classes import COMPOSITION, TISSUES, UNLABELLED, LabelClass
 OTHER, WALL, SUBCUTANEOUS, CAVITY = range(4)
 """Other is air, skin, bone, the spinal canal, bowel content and arms."""
 COMPARTMENT_OF = {"muscle": WALL, "sat": SUBCUTANEOUS, "vat": CAVITY, "imat": WALL}
+STOOL_HU = (-500, -30)
 
 
 def within(hu: NDArray, label: LabelClass) -> NDArray[np.bool_]:
@@ -56,5 +57,7 @@ def possible_compartments(hu: NDArray, tissues: NDArray, composition: NDArray) -
     by_tissue[[0, value["bone"]]] = 1 << OTHER
     by_tissue[[value["lung"], value["organ"]]] = 1 << CAVITY
     by_tissue[value["muscle"]] = anywhere & ~np.uint8(1 << CAVITY)
-    both = by_composition & by_tissue[tissues]
+    # Stool is labelled as organ or gas, and what of it is as light as fat must not count as VAT.
+    stool = np.isin(tissues, (value["lung"], value["organ"])) & (hu > STOOL_HU[0]) & (hu < STOOL_HU[1])
+    both = by_composition & (by_tissue[tissues] | stool * np.uint8(1 << OTHER))
     return np.where(both > 0, both, by_composition)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cttissue.classes import LabelClass
-from cttissue.features import surroundings
+from cttissue.features import pockets, surroundings
 from cttissue.features.bank import Sampler, features_named
 from cttissue.features.feature import FINE_SCALES_MM, Feature
 from cttissue.features.kernels import Image
@@ -81,7 +81,8 @@ class Segmenter:
 
     def features_named(self, names: Iterable[str]) -> list[Feature]:
         """Look names up among all the features that this model can compute."""
-        return features_named(names, [*surroundings.FEATURES, *(self.network.features() if self.network else ())])
+        network = self.network.features() if self.network else []
+        return features_named(names, [*surroundings.FEATURES, *network, *pockets.features(network)])
 
     def label(
         self, scan: Scan, slices: Sequence[int] | None = None, *, exact: bool = False, progress: Progress = silent

@@ -12,10 +12,9 @@ from cttissue.learning.cases import Case, folds
 from cttissue.learning.forest import Forest
 from cttissue.learning.metrics import Overlap, mean_of
 from cttissue.learning.overlay import Overlay, columns
-from cttissue.learning.training import Sample
 from cttissue.progress import Progress, part, silent
 from cttissue.tissues import paper
-from cttissue.tissues.paper import NAMES, SliceSample
+from cttissue.tissues.paper import NAMES, Sample, SliceSample
 
 MOST_TREES = 200
 FEWEST_FEATURES, BLOCK = 20, 10

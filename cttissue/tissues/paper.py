@@ -1,22 +1,26 @@
 """The tissue paper's recipe: balanced sampling, feature selection, and two forests. It needs no torch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
 
-from cttissue.classes import TISSUES
+from cttissue.classes import TISSUES, UNLABELLED
 from cttissue.errors import InputError
 from cttissue.features import paper
+from cttissue.features.bank import Sampler
+from cttissue.features.kernels import Image
 from cttissue.features.scan import Scan
 from cttissue.learning.cases import Case
 from cttissue.learning.forest import Forest
 from cttissue.learning.modelfile import Stage
 from cttissue.learning.overlay import Overlay, columns
 from cttissue.learning.sampling import balanced_sample
+from cttissue.learning.segmenter import near_body
 from cttissue.learning.selection import CorrelationSelector
-from cttissue.learning.training import Sample, labelled_slices, sample_scan
+from cttissue.learning.training import labelled_slices
 from cttissue.progress import Progress, part, silent
 from cttissue.threads import thread_count
 
@@ -34,8 +38,23 @@ NAMES_2D, SPATIAL = NAMES[: len(paper.FEATURES_2D)], NAMES[-1]
 
 
 @dataclass(frozen=True, eq=False)
+class Sample:
+    """Feature rows, their labels, and the number of voxels that each stands for."""
+
+    rows: Image
+    labels: NDArray[np.uint8]
+    weights: NDArray[np.float64]
+
+    @classmethod
+    def join(cls, samples: Iterable["Sample"]) -> "Sample":
+        """All the samples as one."""
+        columns = zip(*((sample.rows, sample.labels, sample.weights) for sample in samples), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+
+@dataclass(frozen=True, eq=False)
 class SliceSample:
-    """The rows drawn from slice ``k`` of a case. Their weights count voxels."""
+    """The rows drawn from slice ``k`` of a case."""
 
     case: Case
     k: int
@@ -51,11 +70,15 @@ def sample_cases(cases: Sequence[Case], per_class: int, progress: Progress = sil
     for index, case in enumerate(cases):
         progress(index / len(cases), "Computing features")
         scan = Scan(case.volume())
-        labels, pixel_mm2 = case.labels("tissues", scan.volume), np.prod(scan.volume.spacing_mm[1:])
+        labels, sampler = case.labels("tissues", scan.volume), Sampler(scan, paper.FEATURES)
         assert labels is not None
-        samples = sample_scan(scan, labels, paper.FEATURES, DRAWN * per_class // len(cases))
-        for k, sample in zip(labelled_slices(labels), samples, strict=True):
-            drawn.append(SliceSample(case, k, replace(sample, weights=sample.weights / pixel_mm2)))
+        slices = labelled_slices(labels)
+        for k in slices:
+            pixels = np.flatnonzero((labels[k] != UNLABELLED) & near_body(scan, k))
+            values = labels[k].take(pixels)
+            count = DRAWN * per_class // len(cases) // len(slices) // max(1, len(np.unique(values)))
+            chosen, weights = balanced_sample(values, max(1, count), np.random.default_rng(k))
+            drawn.append(SliceSample(case, k, Sample(sampler.rows(k, pixels[chosen]), values[chosen], weights)))
     return drawn
 
 

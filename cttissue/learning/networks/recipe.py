@@ -8,18 +8,10 @@ from cttissue.features.network import Network
 from cttissue.features.scan import Scan
 from cttissue.learning.cases import CLASSES, Case, Kind, folds
 from cttissue.learning.modelfile import Stage
-from cttissue.learning.networks import segmentation
+from cttissue.learning.networks import edges, segmentation
 from cttissue.learning.networks.folds import Networks, train_by_fold
 from cttissue.learning.segmenter import network_stage
-from cttissue.learning.training import (
-    ROWS,
-    Sample,
-    default_features,
-    fit_forest,
-    is_labelled,
-    labelled_slices,
-    sample_scan,
-)
+from cttissue.learning.training import is_labelled, labelled_slices
 from cttissue.progress import Progress, part, silent
 
 STEPS = 4500
@@ -44,9 +36,9 @@ def slice_examples(cases: Sequence[Case], progress: Progress = silent) -> list[t
 
 def unseen_samples(
     cases: Sequence[Case], kind: Kind, networks: Networks, progress: Progress = silent
-) -> list[tuple[int, Sample]]:
+) -> list[tuple[int, edges.Rows]]:
     """Training rows with their folds, each from the network that has not seen its patient."""
-    features = [default_features(Network(onnx, mirrored=MIRRORED[kind]), kind) for onnx in networks.by_fold]
+    unseen = [Network(onnx, mirrored=MIRRORED[kind]) for onnx in networks.by_fold]
     labelled = [(case, fold) for case, fold in zip(cases, folds(cases), strict=True) if case.label_file(kind)]
     samples = []
     for index, (case, fold) in enumerate(labelled):
@@ -54,21 +46,22 @@ def unseen_samples(
         scan = Scan(case.volume())
         labels = case.labels(kind, scan.volume)
         assert labels is not None
-        samples += [(fold, sample) for sample in sample_scan(scan, labels, features[fold], ROWS // len(labelled))]
-    if not samples:
+        if labelled_slices(labels):
+            samples.append((fold, edges.sample_scan(scan, labels, unseen[fold], kind, edges.ROWS // len(labelled))))
+    if not any(len(values) for _, (_, values) in samples):
         raise InputError(f"No {kind} file labels any voxel of the body. Check that they are not empty.")
     return samples
 
 
 def segmenter_stages(
-    samples: Sequence[tuple[int, Sample]], kind: Kind, networks: Networks, left_out: int | None
+    samples: Sequence[tuple[int, edges.Rows]], kind: Kind, networks: Networks, left_out: int | None
 ) -> list[Stage]:
     """The network and the forest of the final model, or of the one that has not learnt from a fold."""
     onnx = networks.without(left_out)
-    sample = Sample.join(sample for fold, sample in samples if fold != left_out)
+    rows = edges.join([rows for fold, rows in samples if fold != left_out])
     return [
         network_stage(onnx, "anatomy", mirrored=MIRRORED[kind]),
-        fit_forest(sample, default_features(Network(onnx), kind)).to_stage("labels"),
+        edges.fit_forest(rows, edges.default_features(Network(onnx), kind)).to_stage("labels"),
     ]
 
 
