@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cttissue.features.kernels import Image, correlate, gaussian_kernel, mix_rows, resample
-from cttissue.imaging.body import body_mask, body_size
+from cttissue.imaging.body import arms, body_mask, body_size
 from cttissue.imaging.volume import Volume
 from cttissue.threads import in_threads
 
@@ -92,6 +92,10 @@ class Scan:
     def coarse_body(self, k: int) -> NDArray[np.bool_]:
         """The body mask of coarse slice ``k``."""
         return self.keep(("body", k), lambda: body_mask(self.coarse.hu[k], COARSE_PIXEL_MM))
+
+    def coarse_arms(self, k: int) -> NDArray[np.bool_]:
+        """The arms on coarse slice ``k``."""
+        return self.keep(("arms", k), lambda: arms(self.coarse.hu[k], self.coarse_body(k), COARSE_PIXEL_MM))
 
     def enlarge(self, coarse: NDArray) -> NDArray:
         """A coarse slice on the working grid, by nearest neighbour."""

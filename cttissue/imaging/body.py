@@ -13,6 +13,7 @@ SMALLEST_LUNG_MM2 = 1200
 LEAN_ADULT_MM = (240, 295)
 """The smallest and the median width of an adult's trunk without its subcutaneous fat."""
 SMALLEST_SIZE = 0.3
+ARM_MUSCLE_MM2 = 400
 
 
 def body_mask(hu: NDArray, pixel_mm: float) -> NDArray[np.bool_]:
@@ -49,6 +50,17 @@ def depth_under_skin(body: NDArray[np.bool_]) -> NDArray[np.float64]:
     for box in ndimage.find_objects(body.view(np.uint8)):
         depth[box] = ndimage.distance_transform_edt(np.pad(body[box], 1))[1:-1, 1:-1]
     return depth
+
+
+def arms(hu: NDArray, body: NDArray[np.bool_], pixel_mm: float) -> NDArray[np.bool_]:
+    """Parts of the body that hold muscle and are too narrow to be the trunk, touching it or not."""
+    depth = depth_under_skin(body)
+    radius = 0.7 * depth.max()
+    trunk = ndimage.distance_transform_edt(depth < radius) <= radius + 10 / pixel_mm
+    parts, count = ndimage.label(body & ~trunk)
+    muscle_mm2 = np.bincount(parts[~grow(hu < 0)], minlength=count + 1) * pixel_mm**2
+    muscle_mm2[0] = 0
+    return (muscle_mm2 > ARM_MUSCLE_MM2)[parts]
 
 
 def body_size(slices: NDArray, pixel_mm: float) -> float:

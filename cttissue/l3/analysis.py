@@ -8,14 +8,13 @@ from numpy.typing import NDArray
 from cttissue.classes import COMPOSITION
 from cttissue.errors import InputError
 from cttissue.features.scan import Scan
-from cttissue.imaging.body import grow
 from cttissue.imaging.volume import ScanInfo
 from cttissue.l3 import choice
 from cttissue.l3.classifier import l3_classifier
 from cttissue.l3.contrast import ENHANCED_HU, aorta_hu
 from cttissue.l3.corrected import check_labels, labelled_slices
 from cttissue.l3.cutoffs import apply_cutoffs
-from cttissue.l3.flags import coarse_arms, in_order, slice_flags
+from cttissue.l3.flags import in_order, slice_flags
 from cttissue.l3.level import Spine, find_levels
 from cttissue.l3.measures import Measures, measure_slice, within_ranges
 from cttissue.l3.patient import describe_patient, relative_size
@@ -122,7 +121,6 @@ def analyse_l3(
 def _segment(scan: Scan, model: Model, k: int) -> tuple[NDArray[np.uint8], dict[str, float]]:
     """The labels to measure, and the area of each class that the user has added, which only subdivides them."""
     labels = Segmenter(model, COMPOSITION).label(scan, [k], exact=True)[0]
-    labels[scan.enlarge(grow(coarse_arms(scan, k)))] = 0  # the forest leaves a rim of fat under an arm's skin
     added = [label for label in model.classes if label.value not in {each.value for each in COMPOSITION}]
     divided = Segmenter(model).label(scan, [k], exact=True)[0] if added else labels
     pixel_cm2 = scan.volume.spacing_mm[1] * scan.volume.spacing_mm[2] / 100

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from cttissue.classes import COMPOSITION
 from cttissue.features.scan import Scan
-from cttissue.imaging.body import SOLID_HU, depth_under_skin, grow
+from cttissue.imaging.body import SOLID_HU, grow
 from cttissue.imaging.truncation import cut_pixels
 from cttissue.imaging.volume import SCAN_FLAGS
 
@@ -36,7 +36,6 @@ ROUTINE = frozenset({"contrast"})
 
 SHORTEST_MUSCLE_CUT_MM = 10
 METAL_HU, METAL_MM2, METAL_REACH_MM = 2500, 8, 5
-ARM_MUSCLE_MM2 = 400
 FLUID_HU, FLUID_MM2 = (-8, 22), 4000
 WET_FAT_HU = -70
 LEAST_MUSCLE_MM2 = 3000
@@ -56,7 +55,7 @@ def slice_flags(scan: Scan, k: int, labels: NDArray[np.uint8]) -> set[str]:
 
     coarse_k = k // scan.steps[0]
     coarse, coarse_body, coarse_mm = scan.coarse.hu[coarse_k], scan.coarse_body(coarse_k), scan.coarse.spacing_mm[1]
-    arms = coarse_arms(scan, k)
+    arms = scan.coarse_arms(coarse_k)
     trunk = scan.enlarge(grow(coarse_body, 2) & ~grow(arms, 3)) & (hu > SOLID_HU)
     fluid = scan.enlarge(_fluid(coarse, coarse_body, coarse_mm)) & (labels == 0)
     sat = hu[labels == SAT]
@@ -78,19 +77,6 @@ def slice_flags(scan: Scan, k: int, labels: NDArray[np.uint8]) -> set[str]:
 def in_order(flags: set[str]) -> tuple[str, ...]:
     """The gravest first."""
     return tuple(sorted(flags, key=list(FLAGS).index))
-
-
-def coarse_arms(scan: Scan, k: int) -> NDArray[np.bool_]:
-    """On the coarse grid at slice ``k``: parts that hold muscle and are too narrow to be the trunk, touching or not."""
-    coarse_k = k // scan.steps[0]
-    hu, body, pixel_mm = scan.coarse.hu[coarse_k], scan.coarse_body(coarse_k), scan.coarse.spacing_mm[1]
-    depth = depth_under_skin(body)
-    radius = 0.7 * depth.max()
-    trunk = ndimage.distance_transform_edt(depth < radius) <= radius + 10 / pixel_mm
-    parts, count = ndimage.label(body & ~trunk)
-    muscle_mm2 = np.bincount(parts[~grow(hu < 0)], minlength=count + 1) * pixel_mm**2
-    muscle_mm2[0] = 0
-    return (muscle_mm2 > ARM_MUSCLE_MM2)[parts]
 
 
 def _fluid(hu: NDArray, body: NDArray[np.bool_], pixel_mm: float) -> NDArray[np.bool_]:

@@ -122,11 +122,12 @@ class Segmenter:
         return float(dissent.sum())
 
     def _label_slice(self, sampler: Sampler, correcting: Sampler, k: int, exact: bool) -> NDArray[np.uint8]:
-        forest, corrector, inside = self.forest, self.corrector, near_body(sampler.scan, k)
+        forest, corrector, scan = self.forest, self.corrector, sampler.scan
+        inside = near_body(scan, k)
         labels = np.zeros(inside.shape, np.uint8)
         if forest:
             labels = self._classify(sampler, k, inside, lambda rows, _: forest.predict(rows, exact=exact), exact)
-            self._cut(labels, sampler.scan.volume.hu[k])
+            self._cut(labels, scan.volume.hu[k])
         if corrector:
             was = np.where(inside, labels, np.uint8(OUTSIDE))
             asked = self._allowed.sum(1)[was] > 0
@@ -136,7 +137,9 @@ class Segmenter:
                     correcting, k, asked, lambda rows, at: corrector.changes(rows, was.take(at), exact=exact) + 2, exact
                 )
                 np.copyto(labels, now - 2, where=asked & self._allowed[was, now - 2])
-                self._cut(labels, sampler.scan.volume.hu[k])
+                self._cut(labels, scan.volume.hu[k])
+        if self.model.job == "l3":  # the forest leaves a rim of fat under an arm's skin
+            labels[scan.enlarge(grow(scan.coarse_arms(k // scan.steps[0])))] = 0
         return labels
 
     def _classify(

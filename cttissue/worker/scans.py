@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from cttissue.classes import COMPOSITION, UNLABELLED, LabelClass
 from cttissue.features.scan import Scan
-from cttissue.imaging.body import grow
 from cttissue.imaging.reading import volume_from_array, volume_from_slices
 from cttissue.imaging.volume import ScanInfo, Volume
 from cttissue.learning.modelfile import Job, Model
@@ -77,11 +76,6 @@ def label(
     scan, loaded = _held[0], opened(model, job)
     labels = _segmenter(loaded).label(scan, slices, exact=job == "l3", progress=progress)
     slices = slices or list(range(len(labels)))
-    if job == "l3":
-        from cttissue.l3.flags import coarse_arms
-
-        for k, plane in zip(slices, labels, strict=True):
-            plane[scan.enlarge(grow(coarse_arms(scan, k)))] = 0  # As ``analyse_l3`` does, or the areas would differ.
     return _renumbered(labels, loaded.classes, classes), slices
 
 
