@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 
 from cttissue import InputError, Volume, label_tissues, measure_l3, read_labels, read_scan, run_batch, write_labels
 from cttissue.classes import TISSUES
@@ -95,6 +97,37 @@ def test_a_scan_that_goes_bad_loses_its_old_numbers(cohort):
     (scans / "=Müller.nii.gz").write_bytes(b"")
     run_batch(scans, output)
     assert read_results(output)[FILE]["muscle_area_cm2"] == "" and not list((output / "cases" / "S00001").iterdir())
+
+
+def test_the_report_has_pictures_of_its_own_scans_only(cohort, tmp_path):
+    scans, output = cohort
+
+    def pictures():
+        return {file.stem: file.read_bytes() for file in (output / "report_files").iterdir()}
+
+    before, rows = pictures(), read_results(output)
+    (scans / "chest.nrrd").rename(tmp_path / "chest.nrrd")
+    (scans / "=Müller.nii.gz").write_bytes(b"")
+    run_batch(scans, output, notice=print)
+    assert len(before) == 3 and list(pictures()) == [rows[STUDY]["code"]]
+    (tmp_path / "chest.nrrd").rename(scans / "chest.nrrd")
+    assert run_batch(scans, output).worked_on == 0
+    assert pictures() == {rows[scan]["code"]: before[rows[scan]["code"]] for scan in (STUDY, "chest.nrrd")}
+
+
+def test_a_scan_in_a_form_that_is_not_read_has_a_row_with_the_remedy(cohort):
+    scans, output = cohort
+    before = read_results(output)
+    shutil.make_archive(scans / "a", "gztar", scans / "Zebulon Planted")
+    shutil.make_archive(scans / "b", "zip", scans, "chest.nrrd")
+    (scans / "c.7Z").write_bytes(b"7z\xbc\xaf\x27\x1c")
+    sitk.WriteImage(sitk.Image(8, 8, 8, sitk.sitkInt16), scans / "d.hdr")
+    (scans / "notes.hdr").write_text("No scan")
+    run_batch(scans, output)
+    new = {scan: row for scan, row in read_results(output).items() if row != before.get(scan)}
+    remedies = {"a.tar.gz": "Unpack it", "b.zip": "Unpack", "c.7Z": "Unpack it", "d.hdr": "Convert it"}
+    assert new.keys() == remedies.keys()
+    assert all(row["status"] == "refused" and remedies[scan] in row["message"] for scan, row in new.items()), new
 
 
 def test_a_crash_or_a_bug_is_named_and_tried_again(cohort, monkeypatch):

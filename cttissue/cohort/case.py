@@ -10,15 +10,15 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from cttissue.classes import COMPOSITION
 from cttissue.cohort.decisions import Decisions, read_decisions
-from cttissue.cohort.folder import PICTURES, Record, Row, Task
+from cttissue.cohort.folder import Record, Row, Task
+from cttissue.cohort.report import write_picture
 from cttissue.cohort.steps import LABEL_FILES, RESULT_FILES, failure, label_files, scan_stamps, step_key
 from cttissue.errors import InputError
 from cttissue.features.scan import Scan
-from cttissue.files import whole_file, whole_files
+from cttissue.files import whole_files
 from cttissue.imaging.labels import read_labels
 from cttissue.l3.analysis import analyse_l3
 from cttissue.l3.level import Spine
@@ -31,7 +31,6 @@ from cttissue.tissues.measures import tissue_table
 
 PATIENT = "sex", "age_years", "height_cm", "weight_kg"
 OTHER_FILES = {"l3": (OVERVIEW, RESAMPLED), "tissues": ("tissues_*.csv", "tissues_*.png", "tissues_resampled_scan.*")}
-PICTURE_QUALITY = 85
 
 # A batch's copy of a model is named by its digest, so it never changes.
 _cached_model = lru_cache(maxsize=2)(load_model)
@@ -127,8 +126,7 @@ class Case:
         with self._replacing("l3") as scratch:
             edited = self.task.folder / LABELS in self.edited_files("l3")
             write_l3(anonymous, self.scan.volume, scratch, keep_labels=edited, code=self.task.code)
-            with Image.open(scratch / OVERVIEW) as overview, whole_file(self._picture) as picture:
-                overview.convert("RGB").save(picture, quality=PICTURE_QUALITY)
+            write_picture(scratch / OVERVIEW, self.task.output, self.task.code)
         chosen = result.automatic is not None and result.automatic.slice != result.slice
         self.record["l3_seen"] = {"pixels": self._pixels(), "level": self.level}
         self._done("l3", table_row(result.to_json()) | {"slice_chosen": chosen})
@@ -158,10 +156,6 @@ class Case:
             self.record[step] = failure(str(error))
         else:
             self._done(step, {"status": "refused", "message": str(error)})
-
-    @property
-    def _picture(self) -> Path:
-        return self.task.output / PICTURES / f"{self.task.code}.jpg"
 
     def _done(self, step: str, row: Row) -> None:
         self.record[step] = {"key": step_key(self.task, step, self._stamps, self.decisions), "row": row}

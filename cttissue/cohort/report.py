@@ -4,22 +4,25 @@ import html
 import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from string import Template
-from typing import Any
+
+from PIL import Image
 
 from cttissue.classes import COMPOSITION
+from cttissue.cohort.folder import CASES, PICTURES, Row
 from cttissue.files import whole_file
 from cttissue.l3.flags import FLAGS, ROUTINE
+from cttissue.reports.l3 import OVERVIEW
 
 PAGE = Path(__file__).parent / "page"
+PICTURE_QUALITY = 85
 SHOWN = (
     "code", "status", "needs_review", "review", "corrected", "level", "confidence", "flags", "sex", "muscle_area_cm2",
     "smi_cm2_m2", "muscle_mean_hu", "sat_area_cm2", "vat_area_cm2", "imat_area_cm2",
 )  # fmt: skip
 """Only these reach the page. Paths, messages (which quote paths), dates and ages stay in ``results.csv``."""
-
-Row = dict[str, Any]
 
 
 def write_report(path: Path, rows: Sequence[Row]) -> None:
@@ -38,6 +41,24 @@ def write_report(path: Path, rows: Sequence[Row]) -> None:
     )
     with whole_file(path) as scratch:
         scratch.write_text(page, "utf-8")
+
+
+def write_picture(overview: Path, output: Path, code: str) -> None:
+    """Give the page its copy of a case's overview."""
+    with Image.open(overview) as image, whole_file(output / PICTURES / f"{code}.jpg") as scratch:
+        image.convert("RGB").save(scratch, quality=PICTURE_QUALITY)
+
+
+def match_pictures(output: Path, rows: Sequence[Row]) -> None:
+    """Keep just the pictures that the page shows, which are passed on with it. A returning scan regains its own."""
+    shown = {row["code"] for row in rows if row.get("flags") is not None}
+    present = {file.stem: file for file in output.glob(f"{PICTURES}/S*.jpg") if file.stem[1:].isdecimal()}
+    for code in present.keys() - shown:
+        with suppress(OSError):  # a viewer holds it, so the next run or review step removes it
+            present[code].unlink()
+    for code in shown - present.keys():
+        with suppress(OSError):  # the user has deleted the overview
+            write_picture(output / CASES / code / OVERVIEW, output, code)
 
 
 def summarise(rows: Sequence[Row]) -> str:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from cttissue.cohort.decisions import EXCLUDED, read_decisions
 from cttissue.cohort.folder import CASES, REPORT, RESULTS, Ledger, Row
-from cttissue.cohort.report import write_report
+from cttissue.cohort.report import match_pictures, write_report
 from cttissue.errors import InputError
 from cttissue.l3.flags import ROUTINE
 from cttissue.l3.measures import MAIN_MEASURES
@@ -74,5 +74,6 @@ def write_results(ledger: Ledger, notice: Notice) -> list[Row]:
     else:
         with suppress(OSError):
             (ledger.output / WHILE_LOCKED).unlink()
+    match_pictures(ledger.output, rows)
     write_report(ledger.output / REPORT, doubtful_first(rows))
     return rows

@@ -6,7 +6,7 @@ from pathlib import Path
 from cttissue.errors import InputError
 from cttissue.files import PathLike
 from cttissue.imaging.dicom.sources import files_under
-from cttissue.imaging.formats import is_image_file, refusing
+from cttissue.imaging.formats import is_image_file, refusing, why_unread
 from cttissue.progress import Progress, silent
 
 
@@ -35,7 +35,7 @@ def find_scans(folder: PathLike, *, skip: PathLike | None = None, progress: Prog
     """Every image file, zip of DICOM and DICOM study at any depth, sorted by name. No pixels are read.
 
     Hidden folders, segmentations (``.seg.nrrd``) and the folder ``skip``, such as a batch's output, are left out.
-    A folder that cannot be opened is listed with no files, so that reading it gives the cause.
+    A folder that cannot be opened, another archive and an Analyze file are listed, so that reading gives the cause.
     """
     folder = Path(folder)
     locked: list[Path] = []
@@ -45,7 +45,7 @@ def find_scans(folder: PathLike, *, skip: PathLike | None = None, progress: Prog
         files = files_under(folder, skip=skip, unreadable=locked.append)
     scans, others = [FoundScan(path.relative_to(folder).as_posix(), path, ()) for path in locked], []
     for file in files:
-        if not is_image_file(file):
+        if not is_image_file(file) and not why_unread(file):
             others.append(file)
         elif not file.name.lower().endswith(".seg.nrrd"):
             scans.append(FoundScan(file.relative_to(folder).as_posix(), file, (file, *_data_beside(file))))

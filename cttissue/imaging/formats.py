@@ -14,11 +14,22 @@ from cttissue.imaging.stored import StoredImage, check_size, damaged
 NIFTI = (".nii", ".nii.gz")
 NRRD = (".nrrd", ".nhdr")
 METAIMAGE = (".mha", ".mhd")
+ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".7z", ".rar", ".iso")
 
 
 def is_image_file(path: Path) -> bool:
     """Whether the name is that of a NIfTI, NRRD or MetaImage file."""
     return path.name.lower().endswith(NIFTI + NRRD + METAIMAGE)
+
+
+def why_unread(file: Path) -> str | None:
+    """The refusal for a file whose name says that it may hold a scan, in a form that is not read."""
+    name = file.name.lower()
+    if name.endswith(ARCHIVES):
+        return "It is an archive, and only zips are read. Unpack it."
+    if name.endswith(".hdr") and any(file.with_suffix(suffix).is_file() for suffix in (".img", ".IMG", ".img.gz")):
+        return "Analyze files (.hdr with .img) are not read. Convert it to .nii.gz, from DICOM if you have that."
+    return None
 
 
 @contextmanager

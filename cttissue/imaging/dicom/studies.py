@@ -11,6 +11,7 @@ from pathlib import Path
 from cttissue.errors import InputError
 from cttissue.imaging.dicom.headers import Header, day, identity, looks_like_dicom, quietly, raw, read_header, text
 from cttissue.imaging.dicom.sources import files_of
+from cttissue.imaging.formats import is_image_file
 from cttissue.progress import Progress
 
 _START_BYTES = 16_384
@@ -129,12 +130,13 @@ def _study(header: Header) -> Study:
 
 
 def _zipped_study(file: Path) -> Study | None:
-    """The first study in a zip. A zip that is refused counts too, so that the batch gives the cause."""
+    """The first study in a zip. One that is refused or holds image files counts too, so the batch gives the cause."""
     try:
         with files_of(file) as (members, not_a_zip):
             if not_a_zip:
                 return Study()
             images = (header for header in map(read_header, members) if header and header.pixels_at is not None)
-            return next(map(_study, images), None)
+            other_scans = any(is_image_file(Path(member.name)) for member in members)
+            return next(map(_study, images), Study() if other_scans else None)
     except (InputError, OSError):
         return Study()
