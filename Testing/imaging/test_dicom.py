@@ -101,6 +101,14 @@ def test_12_bit_lossy_jpeg_decodes_as_in_itk():
     )
 
 
+@pytest.mark.parametrize("name", ["J2K_pixelrep_mismatch", "693_J2KI", "JPEG2000", "MR_small_jp2klossless"])
+def test_jpeg_2000_decodes_as_in_pydicom_where_header_and_stream_disagree_too(name):
+    path = Path(pydicom.__file__).parent / "data" / "test_files" / f"{name}.dcm"
+    (frame,) = frames.frames_of(headers.read_header(path))
+    stored = pydicom.pixels.pixel_array(path, decoding_plugin="pylibjpeg")
+    np.testing.assert_array_equal(frames.PixelReader().read(frame), pydicom.pixels.apply_rescale(stored, frame.data))
+
+
 def test_the_real_compressed_series_reads_as_in_itk(data):
     folder = data / "dicom" / "abdomen-compressed"
     image = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))

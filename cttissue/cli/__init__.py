@@ -4,6 +4,8 @@ These files import nothing heavy until ``run``, so that ``--help`` answers at on
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -38,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe cannot take every character
     options = parser.parse_args(argv)
+    atexit.register(gc.freeze)  # the last collection of all that was imported would take a tenth of a short run
     try:
         return options.run(options) or 0
     except InputError as error:

@@ -5,12 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, dcmread, uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import as_pixel_options, get_decoder
+from pydicom.pixels.utils import get_j2k_parameters
 
 from cttissue.errors import InputError
 from cttissue.imaging.dicom.headers import Header, number, numbers, raw, text
@@ -25,10 +27,9 @@ _GROUPS = """
 _NOT_HU = {"MGML", "MG/ML", "Z_EFF", "ED", "EDW", "PCT", "OD"}  # the Rescale Types of PS3.3 C.11.1.1.2
 _WRAPPED_PADDING = (2**16 - 2000, 2**16 - 3024)  # the usual paddings, in pixels that are declared unsigned
 _END_OF_IMAGE = b"\xff\xd9"
-_PLUGINS = {
-    **dict.fromkeys([*uid.JPEG2000TransferSyntaxes, uid.RLELossless], "pylibjpeg"),
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
-}
+_PLUGINS = {uid.RLELossless: "pylibjpeg", **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls")}
+# imagecodecs decodes these. Of pydicom's own plug-ins, one is GPL, one aborts on damage, and the others hold the GIL.
+THREADED_SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,18 +118,17 @@ def _overlaid(data: Dataset, group: Dataset) -> Dataset:
 
 
 class PixelReader:
-    """Decodes frames to Hounsfield units. It keeps the last file's bytes, since its other frames come next."""
+    """Decodes frames to HU, in any thread. It keeps the last file's bytes, since its other frames come next."""
 
     def __init__(self) -> None:
         self._header: Header | None = None
         self._encoded: Sequence[bytes | memoryview] = ()
+        self._lock = Lock()
 
     def read(self, frame: Frame) -> NDArray | None:
         """The frame's values after its own rescale, or None if it cannot be decoded."""
         syntax = frame.header.syntax
-        if not syntax.is_transfer_syntax or (
-            syntax.is_compressed and syntax not in (*_PLUGINS, *uid.JPEGTransferSyntaxes)
-        ):
+        if not syntax.is_transfer_syntax or (syntax.is_compressed and syntax not in (*_PLUGINS, *THREADED_SYNTAXES)):
             raise InputError(
                 f"Its images are encoded as {syntax.name}, which cannot be read. Export them uncompressed."
             )
@@ -149,14 +149,21 @@ class PixelReader:
                 stream.seek((header.pixels_at or 0) + frame.index * length)
                 encoded = stream.read(length)
         else:
-            if header is not self._header:
-                self._encoded, self._header = _encoded_frames(header, length), header
-            encoded = self._encoded[frame.index]
+            with self._lock:
+                if header is not self._header:
+                    self._encoded, self._header = _encoded_frames(header, length), header
+                encoded = self._encoded[frame.index]
         syntax = header.syntax
-        if syntax in uid.JPEGTransferSyntaxes:  # of pydicom's own plug-ins, one is GPL and one aborts on damage
-            from imagecodecs import jpeg_decode
+        if syntax in THREADED_SYNTAXES:
+            import imagecodecs
 
-            pixels = jpeg_decode(bytes(encoded)).reshape(frame.size)
+            stream_bytes = bytes(encoded)
+            if syntax in uid.JPEGTransferSyntaxes:
+                pixels = imagecodecs.jpeg_decode(stream_bytes).reshape(frame.size)
+            else:  # the stream's own depth holds, but the header's sign
+                pixels = imagecodecs.jpeg2k_decode(stream_bytes).reshape(frame.size)
+                options["bits_stored"] = get_j2k_parameters(stream_bytes).get("precision", options["bits_stored"])
+                options["bits_allocated"] = 8 * pixels.itemsize
             encoded, syntax = pixels.astype(f"<u{options['bits_allocated'] // 8}").tobytes(), uid.ExplicitVRLittleEndian
         elif syntax.is_compressed:
             encoded = encapsulate([bytes(encoded)])

@@ -12,17 +12,19 @@ from cttissue.errors import InputError
 from cttissue.files import PathLike
 from cttissue.imaging.building import load_slices
 from cttissue.imaging.dicom.facts import info_of
-from cttissue.imaging.dicom.frames import Frame, PixelReader, frames_of
+from cttissue.imaging.dicom.frames import THREADED_SYNTAXES, Frame, PixelReader, frames_of
 from cttissue.imaging.dicom.headers import identity, quietly, raw, read_header
 from cttissue.imaging.dicom.series import MIN_LENGTH_MM, Series, ranked, sort_into_series
 from cttissue.imaging.dicom.sources import File, files_of
 from cttissue.imaging.finding import FoundScan, located
-from cttissue.imaging.formats import is_image_file, refusing
+from cttissue.imaging.formats import is_image_file, refusing, why_unread
 from cttissue.imaging.stored import damaged
 from cttissue.imaging.volume import Volume
 from cttissue.progress import Progress, part, silent
+from cttissue.threads import in_threads
 
 _HEADER_SHARE = 0.3
+_FRAMES_AT_ONCE = 32
 _SAME_REACH_MM = 10
 
 
@@ -71,11 +73,13 @@ def load_series(series: Series, progress: Progress = silent) -> Volume:
 
 def _decoded(frames: Sequence[Frame]) -> Iterator[NDArray | None]:
     reader = PixelReader()
-    for frame in frames:
-        pixels = reader.read(frame)
-        if pixels is None and "PerFrameFunctionalGroupsSequence" in frame.data:
-            raise damaged("some of its frames cannot be decoded")
-        yield pixels
+    for start in range(0, len(frames), _FRAMES_AT_ONCE):
+        run = frames[start : start + _FRAMES_AT_ONCE]
+        decoded = in_threads(reader.read, run) if run[0].header.syntax in THREADED_SYNTAXES else map(reader.read, run)
+        for frame, pixels in zip(run, decoded, strict=True):
+            if pixels is None and "PerFrameFunctionalGroupsSequence" in frame.data:
+                raise damaged("some of its frames cannot be decoded")
+            yield pixels
 
 
 @contextmanager
@@ -104,6 +108,8 @@ def _frames(files: Sequence[File], progress: Progress) -> list[Frame]:
 def _no_images(files: Sequence[File], one: Path | None) -> InputError:
     if one and is_image_file(one):
         return InputError("It is one image, not DICOM, so it has no series. Give a DICOM folder or zip.")
+    if one and (cause := why_unread(one)):
+        return InputError(cause)
     if one:
         return InputError(
             "It is not a CT image: it is cut short, a DICOM report, or none of DICOM, NIfTI (.nii, .nii.gz), NRRD "
@@ -112,6 +118,6 @@ def _no_images(files: Sequence[File], one: Path | None) -> InputError:
     if any(is_image_file(Path(file.name)) or file.name.lower().endswith(".zip") for file in files):
         return InputError(
             "It holds no DICOM images, but it does hold image files or zips. "
-            "Give one of those itself, or run `cttissue batch` on their folder."
+            "Give one of those itself, or run `cttissue batch` on their folder. Unpack a zip for that."
         )
     return InputError("It holds no DICOM images that can be read. Give the folder that holds the CT's files.")
