@@ -160,6 +160,8 @@ def _placed(values: NDArray[np.uint8], affine: NDArray[np.float64], volume: Volu
             f"({_grid(volume.hu.shape, volume.affine)}). Check that they belong to this scan and series, "
             "and export them from Slicer with the scan as the reference volume."
         )
+    if inside.shape == volume.hu.shape:
+        return np.ascontiguousarray(inside)
     labels = np.full(volume.hu.shape, outside, np.uint8) if outside else np.zeros(volume.hu.shape, np.uint8)
     labels[tuple(map(slice, low, high))] = inside
     return labels
