@@ -2,8 +2,9 @@
 
     python -m benchmarks.sweep [--sizes 0.1 1 10] [--only batch read_scan ...] [--scans 2]
 
-Size 1 is a phantom of 512 × 512 × 150, a cohort of 2 such scans, 2 labelled cases, and 100 figures of which 10 are
-labelled. Memory is sampled over all processes; a function's is what it adds. Files come from the system's cache.
+Size 1 is a phantom of 512 × 512 × 100, a cohort of 2 such scans, 2 cases with 5 labelled slices, and 100 figures of
+which 10 are labelled. Files come from the system's cache. Memory is sampled over all processes; a function's is what
+it adds to the warm process, which leaves out some tens of MB that it reuses.
 """
 
 import argparse
@@ -35,7 +36,8 @@ from cttissue.learning.metrics import text_table
 from cttissue.learning.modelfile import load_model
 from cttissue.reports.pictures import slice_picture
 
-SLICES, SCANS, CASES, FIGURES, LABELLED = 150, 2, 2, 100, 10
+SLICES, SCANS, CASES, FIGURES, LABELLED = 100, 2, 2, 100, 10
+SLICE_MM, FIELD_MM = 3.96, 384
 WINDOWS_HU = {"soft_tissue": (-160, 240), "bone": (-500, 1300), "lung": (-1350, 150)}
 SAMPLE_S = 0.025
 COMMANDS = (
@@ -91,24 +93,24 @@ phantom = cache(partial(torso_phantom, noise_hu=0))
 
 def torso(side: int, slices: int, seed: int = 0) -> SimpleNamespace:
     """A noisy ``volume`` of so many voxels, with its tissue ``labels``, its ``l3`` slice and the ``composition``."""
-    drawn = phantom((2.64, 384 / side, 384 / side))
+    drawn = phantom((SLICE_MM, FIELD_MM / side, FIELD_MM / side))
     heights = np.arange(slices) * SLICES // slices
     margins = (0, 0), (0, side - drawn.tissues.shape[1]), (0, 0)
     hu = np.pad(drawn.volume.hu, margins, "edge")[heights]
     noise = np.random.default_rng(seed).normal(0, 12, (17, side, side)).astype(np.int16)
     for k in range(slices):
         hu[k] += noise[k % len(noise)]
-    volume = ct.Volume.from_array(hu, np.diag([384 / side, 384 / side, 2.64 * SLICES / slices, 1]))
+    volume = ct.Volume.from_array(hu, np.diag([FIELD_MM / side] * 2 + [SLICE_MM * SLICES / slices, 1]))
     labels, l3 = np.pad(drawn.tissues, margins)[heights], round(drawn.levels["L3"] * slices / SLICES)
     return SimpleNamespace(
         volume=volume, labels=labels, l3=l3, composition=np.pad(drawn.composition, margins)[heights[l3]]
     )
 
 
-def only(k: int, plane: np.ndarray, volume: ct.Volume) -> np.ndarray:
-    """Labels of one slice."""
+def only(k: int | slice, planes: np.ndarray, volume: ct.Volume) -> np.ndarray:
+    """Labels of these slices alone."""
     labels = np.full(volume.hu.shape, UNLABELLED, np.uint8)
-    labels[k] = plane
+    labels[k] = planes
     return labels
 
 
@@ -117,7 +119,8 @@ def write_both(volume: ct.Volume, folder: Path) -> None:
     write_scan(volume, folder / "ct.nii.gz")
     (folder / "dicom").mkdir()
     image = dcmread(examples.get_path("ct"))
-    image.Rows, image.Columns, image.PixelSpacing = *volume.hu.shape[1:], [*volume.spacing_mm[1:]]
+    image.Rows, image.Columns = volume.hu.shape[1:]
+    image.PixelSpacing = list(volume.spacing_mm[1:])
     for k, plane in enumerate(volume.hu):
         image.SOPInstanceUID, image.InstanceNumber = uid.generate_uid(), k + 1
         image.ImagePositionPatient = [0, 0, round(k * volume.spacing_mm[0], 4)]
@@ -148,7 +151,8 @@ def make_inputs(size: float, scans: int = SCANS) -> SimpleNamespace:
     for number in numbers(CASES):
         case, folder = torso(256, SLICES // 2, number), Path("cases", str(number))
         write_scan(case.volume, folder / "ct.nii.gz")
-        ct.write_labels(case.labels, case.volume, folder / "tissues.nii.gz", TISSUES)
+        tissues = only(np.s_[5::10], case.labels[5::10], case.volume)
+        ct.write_labels(tissues, case.volume, folder / "tissues.nii.gz", TISSUES)
         composition = only(case.l3, case.composition, case.volume)
         ct.write_labels(composition, case.volume, folder / "composition.nii.gz", COMPOSITION)
         (folder / "levels.json").write_text(f'{{"slice": {{"L3": {case.l3}}}}}')
@@ -224,7 +228,7 @@ def main() -> None:
     every = {f"cttissue {line.partition(' -o ')[0]}": partial(command, line) for line in COMMANDS} | FUNCTIONS
     jobs = {name: job for name, job in every.items() if name.removeprefix("cttissue ").startswith(tuple(options.only))}
     print("Warming up", file=sys.stderr)
-    [*column(0.1, 1, jobs)]
+    [*column(0.1, 1, {name: job for name, job in jobs.items() if name in FUNCTIONS} or jobs)]
     columns = {f"size {size:g}: s, CPU s, MB": [*column(size, options.scans, jobs)] for size in options.sizes}
     rows = [{"": name} | {title: cells[n] for title, cells in columns.items()} for n, name in enumerate(jobs)]
     print(text_table(rows))
