@@ -38,7 +38,7 @@ class Brush:
             return
         self._seen = shape.GetMTime()
         if effect.name in ERASES and (voxels := _voxels(shape, volume)).size:
-            packed = base64.b64encode(zlib.compress(np.diff(voxels, prepend=0).astype("<i8"))).decode()
+            packed = base64.b64encode(zlib.compress(np.diff(voxels, prepend=0).astype("<i8").tobytes())).decode()
             standing = [*_standing(output, segment), (ERASES[effect.name], packed)]
             store(output, STROKES, stored(output, STROKES) | {segmentId: standing})
             segment.SetTag(STROKES, len(standing))

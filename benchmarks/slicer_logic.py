@@ -1,8 +1,8 @@
 """Every logic call but installing, on the real MRML. Size 1 is a 512×512×300 phantom, 20 figures and a batch of 4.
 
 Run it from the checkout on a quiet machine: ``python benchmarks/slicer_logic.py --sizes 0.1 1 10``. It needs the
-``test`` extra, and size 10 needs 12 GB of memory. Jobs are polled as a panel polls them, so the longest step is the
-longest time for which Slicer would not respond.
+``test`` extra. Size 10 takes some minutes and much memory, and leaves out Show 3D, which would take over 14 GB. Jobs are
+polled as a panel polls them, so the longest step is the longest time for which Slicer would not respond.
 """
 
 import argparse
@@ -93,8 +93,10 @@ class Session:
         """The tissue module's calls, and those on models and tables."""
         logic, file = self.tissues, self.folder / "shared.cttissue"
         result = self.timed("Tissues: apply", logic.apply.steps(volume))
-        self.correct("Tissues", logic, result, volume.GetImageData().GetDimensions()[2] // 2, ("fat", "organ"))
-        self.timed("Tissues: Show 3D", self.lib.surfaces.toggle(result.output))
+        slices = volume.GetImageData().GetDimensions()[2]
+        self.correct("Tissues", logic, result, slices // 2, ("fat", "organ"))
+        if slices < 10 * SLICES:
+            self.timed("Tissues: Show 3D", self.lib.surfaces.toggle(result.output))
         self.lib.nodes.remove(result.output)
         labelmap = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode")
         self.timed("Tissues: apply again, to a labelmap", logic.apply.steps(volume, labelmap))
