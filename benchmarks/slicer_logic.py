@@ -1,7 +1,7 @@
 """Every logic call but installing, on the real MRML. Size 1 is a 512×512×300 phantom, 20 figures and a batch of 4.
 
 Run it from the checkout on a quiet machine: ``python benchmarks/slicer_logic.py --sizes 0.1 1 10``. It needs the
-``test`` extra. Size 10 takes some minutes and much memory, and leaves out Show 3D, which would take over 14 GB. Jobs are
+``test`` extra. Size 10 takes some minutes and much memory, and leaves out Show 3D, which takes over 14 GB. Jobs are
 polled as a panel polls them, so the longest step is the longest time for which Slicer would not respond.
 """
 
