@@ -13,7 +13,7 @@ def add_parser(commands: argparse._SubParsersAction) -> argparse.ArgumentParser:
         help="tell the window of CT figures",
         description="Split figures into panels, and answer bone, brain, soft_tissue, lung or not_ct for each.",
     )
-    parser.add_argument("figures", nargs="+", metavar="IMAGE_OR_FOLDER", help="PNG, JPEG, TIFF, GIF or WebP")
+    parser.add_argument("figures", nargs="+", metavar="IMAGE_OR_FOLDER", help="PNG, JPEG, TIFF, GIF, WebP or BMP")
     parser.add_argument("-o", "--output", metavar="TABLE.csv", help="where to write the table (default: print it)")
     parser.add_argument("--model", metavar="FILE", help="a model from `cttissue train window`")
     parser.add_argument("--draw", metavar="DIR", help="also draw each figure's panels, clusters, region and histogram")
@@ -21,7 +21,6 @@ def add_parser(commands: argparse._SubParsersAction) -> argparse.ArgumentParser:
 
 
 def run(options: argparse.Namespace) -> None:
-
     from cttissue.cli.progress import progress_bar
     from cttissue.reports.windows import classify_windows
 

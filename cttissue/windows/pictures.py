@@ -8,8 +8,8 @@ from PIL import Image, ImageOps
 
 from cttissue.errors import InputError
 
-FORMATS = ("JPEG", "PNG", "GIF", "TIFF", "WEBP")
-SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".tif", ".tiff", ".webp")
+FORMATS = ("JPEG", "PNG", "GIF", "TIFF", "WEBP", "BMP")
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".gif", ".tif", ".tiff", ".webp", ".bmp")
 MAX_PIXELS = 80_000_000
 """More than an A4 page at 900 dots an inch."""
 _TOO_MANY_PIXELS = f"The picture has more than {MAX_PIXELS // 10**6} million pixels. Save it at a smaller size."
@@ -34,7 +34,7 @@ def read_picture(path: Path) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise TooLargeError(_TOO_MANY_PIXELS) from error
     except Image.UnidentifiedImageError as error:
-        raise InputError("The file is not a PNG, JPEG, TIFF, GIF or WebP picture. Save it as one.") from error
+        raise InputError("The file is not a PNG, JPEG, TIFF, GIF, WebP or BMP picture. Save it as one.") from error
     except Exception as error:  # each of Pillow's decoders has errors of its own
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"The file cannot be read ({cause}). Copy or save it again.") from error
@@ -61,7 +61,10 @@ def _eight_bit(picture: Image.Image) -> Image.Image:
 
 
 def _to_bytes(pixels: NDArray) -> NDArray[np.uint8]:
-    """White is 1, or else the top of the fewest bits, 8 or more, that hold the values: 16-bit files often use 12."""
+    """White is 1, or else the top of the fewest bits, 8 or more, that hold the values: 16-bit files often use 12.
+
+    Resampling leaves the values of a picture from 0 to 1 a little above 1.
+    """
     if pixels.dtype == np.uint8:
         return pixels
     values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
@@ -70,7 +73,7 @@ def _to_bytes(pixels: NDArray) -> NDArray[np.uint8]:
             f"The values go down to {values.min():.0f}, so they are Hounsfield units, which have no window yet. "
             "Give a picture of the slice as it is displayed."
         )
-    white = 1 if values.max() <= 1 else 2 ** max(8, int(values.max()).bit_length()) - 1
+    white = 1 if values.max() < 1.5 else 2 ** max(8, int(values.max()).bit_length()) - 1
     return np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8)
 
 
