@@ -5,7 +5,7 @@ import pytest
 import skimage.data
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from cttissue import InputError
 from cttissue.windows.classifier import ANSWERS, WindowClassifier
@@ -26,6 +26,12 @@ def test_a_single_figure_keeps_its_frame_in_its_box(classifier, shown):
     framed = np.pad(shown("bone"), 15, constant_values=255)
     (panel,) = classifier.panels(framed)
     assert (panel.window, panel.box.size) == ("bone", framed.shape[::-1])
+
+
+@pytest.mark.parametrize("frame", [70, 200])
+def test_a_grey_frame_changes_nothing(classifier, shown, frame):
+    for picture in (shown("bone"), shown("soft_tissue")):
+        assert classifier.answer(ImageOps.expand(picture, 25, frame)) == classifier.answer(picture)
 
 
 def test_charts_photographs_and_blanks_are_not_ct(classifier):

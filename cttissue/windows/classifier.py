@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cttissue.errors import InputError
-from cttissue.learning.modelfile import ModelSource, load_model
+from cttissue.learning.modelfile import ModelSource, load_model, refusing_damage
 from cttissue.learning.svm import Svm
 from cttissue.windows.features import describe
-from cttissue.windows.panels import MIN_SIDE, Box, find_panels
+from cttissue.windows.panels import MIN_SIDE, Box, find_panels, unframed
 from cttissue.windows.pictures import TooLargeError, as_picture
 from cttissue.windows.region import BINS, Clustering, SoftTissue, find_soft_tissue
 
@@ -22,8 +22,10 @@ ANSWERS = (*WINDOWS, NOT_CT)
 
 SHARPNESS = 2.0
 """Turns margins into probabilities. Chosen so that confidence matches accuracy in cross-validation."""
-LEADS = {BONE: 0.4, NOT_CT: -0.1}
-"""Added to margins: bone is rarer than the other windows together, and a slice should seldom be turned away."""
+GATE_LEAD = -0.1
+"""Added to the margin of ``not_ct``, since a slice should seldom be turned away."""
+UNSTATED_BONE_LEAD = 0.4
+"""Added to the margin of bone by a model that states no lead of its own."""
 BLANK_CONTRAST = 0.03
 MAX_PANELS = 200
 
@@ -64,6 +66,8 @@ class WindowClassifier:
             "thresholds" if self.model.summary.get("clustering") == "thresholds" else "k-means"
         )
         self.is_paper = self.windows.features == BINS
+        with refusing_damage("The model"):
+            self.bone_lead = 0.0 if self.is_paper else float(self.model.summary.get("bone_lead", UNSTATED_BONE_LEAD))
         unknown = {*self.gate.features, *self.windows.features} - {*describe(Image.new("L", (1, 1))), *BINS}
         if unknown:
             raise InputError(
@@ -86,7 +90,7 @@ class WindowClassifier:
 
     def answer(self, panel: Image.Image) -> tuple[str, float]:
         """The window of one panel, and the confidence in it."""
-        statistics = describe(panel)
+        statistics = describe(unframed(panel) if self.model.summary.get("unframed") else panel)
         if min(panel.size) < MIN_SIDE or statistics["white"] - statistics["black"] < BLANK_CONTRAST:
             return NOT_CT, 1.0
         if self.is_paper:
@@ -95,10 +99,10 @@ class WindowClassifier:
 
     def decide(self, statistics: dict[str, float]) -> tuple[str, float]:
         """The answer for a panel with these statistics."""
-        not_ct = _probabilities(self.gate, statistics, LEADS)[NOT_CT]
+        not_ct = _probabilities(self.gate, statistics, {NOT_CT: GATE_LEAD})[NOT_CT]
         if not_ct > 0.5:
             return NOT_CT, not_ct
-        windows = _probabilities(self.windows, statistics, {} if self.is_paper else LEADS)
+        windows = _probabilities(self.windows, statistics, {BONE: self.bone_lead})
         window = max(windows, key=windows.__getitem__)
         return window, windows[window] * (1 - not_ct)
 

@@ -4,7 +4,7 @@ Grey runs from 0, the panel's black, to 1, its white, since print and photograph
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -20,6 +20,7 @@ SCALES = (1, 2, 4)
 NOT_OF_WINDOWS = ("colour_", "pattern_")
 """These families tell CT from other pictures, but only blur the difference between windows."""
 _AIR = 0.06
+_BANDS = [_AIR, 0.2, 0.35, 0.5, 0.65, 0.8, 0.93]
 
 Named = Iterator[tuple[str, float]]
 
@@ -44,6 +45,8 @@ def describe(panel: Image.Image) -> dict[str, float]:
             *_levels(grey, slope, body, soft),
             *_bone(blurs, slope, soft),
             *_texture(blurs, slope, body, soft),
+            *_contrasts(grey, blurs[1]),
+            *_extremes(grey, blurs[1]),
             *_layout(blurs[1], body, soft),
             *_drawing(grey, down, across, slope),
             *_patterns(grey),
@@ -154,6 +157,46 @@ def _texture(blurs: list[NDArray], slope: NDArray, body: NDArray[np.bool_], soft
             lowest, low, middle, high, highest = _quantiles(detail[mask], 0.03, 0.25, 0.5, 0.75, 0.97)
             yield f"{name}_detail_{scale}", (high - low) ** 0.5
             yield f"{name}_skew_{scale}", (highest + lowest - 2 * middle) / (highest - lowest + 0.002)
+
+
+def _darkest_and_brightest(grey: NDArray, pixels: int) -> Iterator[NDArray]:
+    """Within this many pixels of each pixel. Several times quicker than scipy's filters."""
+    for pick in (np.minimum, np.maximum):
+        near = np.pad(grey, pixels, "edge")
+        for _ in range(pixels):
+            near = pick(pick(near[:-2], near[1:-1]), near[2:])
+            near = pick(pick(near[:, :-2], near[:, 1:-1]), near[:, 2:])
+        yield near
+
+
+def _contrasts(grey: NDArray, smooth: NDArray) -> Named:
+    """How even each band of grey is, and which greys meet at edges. Only a narrow window puts white beside black.
+
+    The ``local_`` family needs no level of soft tissue, which is misjudged where bone or fluid fills the panel.
+    """
+    fine = np.ptp([*_darkest_and_brightest(grey, 1)], axis=0)
+    darkest, brightest = _darkest_and_brightest(smooth, 2)
+    coarse = brightest - darkest
+    for index, (low, high) in enumerate(pairwise([-1, *_BANDS, 2])):
+        band = (smooth > low) & (smooth <= high)
+        ranges = *_quantiles(fine[band], 0.1, 0.5), *_quantiles(coarse[band], 0.25)
+        for name, value in zip(("least", "usual", "coarse"), ranges, strict=True):
+            yield f"local_range_{name}_{index}", value**0.5
+    edges = coarse > 0.15
+    dark, bright = (np.searchsorted([0.08, 0.3, 0.55, 0.88], side[edges]) for side in (darkest, brightest))
+    for one, other in combinations(range(5), 2):
+        yield f"local_edge_{one}_{other}", _mean((dark == one) & (bright == other)) ** 0.5
+
+
+def _extremes(grey: NDArray, smooth: NDArray) -> Named:
+    """The greys along ridges and valleys. A narrow window takes thin bone to white, and fat nearly to black."""
+    for name, sign, limits in (("ridge", 1, _BANDS[1:]), ("valley", -1, _BANDS[:-1])):
+        sharp, broad, line = sign * grey, sign * smooth, np.zeros(grey.shape, bool)
+        for axis in (0, 1):
+            highest = sharp >= np.maximum(np.roll(sharp, 1, axis), np.roll(sharp, -1, axis))
+            line |= highest & (broad > np.maximum(np.roll(broad, 2, axis), np.roll(broad, -2, axis)) + 0.03)
+        yield f"local_{name}_share", _mean(line) ** 0.5
+        yield from _shares(f"local_{name}", grey[line], limits)
 
 
 def _layout(smooth: NDArray, body: NDArray[np.bool_], soft: float) -> Named:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 WHITE, BLACK = 232, 16
 """The grey levels beyond which a pixel has a gutter's colour."""
@@ -20,6 +21,7 @@ MIN_SIDE = 32
 MAX_ELONGATION = 4
 MIN_AREA = 0.08
 """Beside the largest panel. Smaller things are insets, keys or letters."""
+FRAME_NOISE = 12
 _SAMPLES = 256
 _MAX_DEPTH = 12
 
@@ -52,6 +54,22 @@ def find_panels(grey: NDArray[np.uint8]) -> list[Box]:
     """The panels in reading order. A single figure gives one box, without its white frame."""
     whole = Box(0, 0, grey.shape[1], grey.shape[0])
     return _reading_order(_split(grey, whole, framed=True, depth=0)) or [whole]
+
+
+def unframed(panel: Image.Image) -> Image.Image:
+    """Without an even grey frame, as around a screenshot. Grey air is no frame, since anatomy has no straight sides."""
+    grey = np.asarray(panel.convert("L"))
+    if not BLACK + RINGING < grey[0, 0] < WHITE:
+        return panel
+    content = abs(grey - np.int16(grey[0, 0])) > FRAME_NOISE
+    counts = content.sum(axis=1), content.sum(axis=0)
+    rows, columns = (np.flatnonzero(count > 0.6 * count.max()).tolist() for count in counts)
+    if min(len(rows), len(columns)) < MIN_SIDE or min(rows[0], columns[0]) == 0:
+        return panel
+    box = Box(columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
+    inside = content[box.slices]
+    sides = min(side.mean() for side in (inside[0], inside[-1], inside[:, 0], inside[:, -1]))
+    return panel.crop(box) if sides > 0.6 and inside.sum() > 0.95 * content.sum() else panel
 
 
 def _split(grey: NDArray[np.uint8], box: Box, framed: bool, depth: int) -> list[Box]:

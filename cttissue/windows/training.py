@@ -18,6 +18,7 @@ from cttissue.windows import paper
 from cttissue.windows.classifier import NOT_CT, WINDOWS, WindowClassifier
 from cttissue.windows.features import NOT_OF_WINDOWS, describe
 from cttissue.windows.labelled import HELD_OUT, LabelledFigure, fingerprint, main_panel, read_labelled, window_name
+from cttissue.windows.panels import unframed
 from cttissue.windows.pictures import as_picture
 from cttissue.windows.variants import vary
 
@@ -25,11 +26,14 @@ VARIANTS = 12
 """Of each figure. There are fewer where that would make more than ``MAX_ROWS``, since fitting is quadratic in rows."""
 MAX_ROWS = 12_000
 COST = 1.5
+BONE_LEAD = 0.1
+"""Added to the margin of bone, it about evens sensitivity and specificity in cross-validation."""
 CORRECTION_COST = 1000.0
 """A panel that the user has labelled must come out as they said, whatever the base model holds."""
 WINDOW_GAMMA, GATE_GAMMA = 0.5, 1.0
 """As multiples of 1 over the number of features, each of which is scaled by its standard deviation."""
-COLOUR_EMPHASIS = 2
+EMPHASIS = {"colour": 6, "local": 2, "pattern": 2}
+"""The weight of these families of features in the distance between panels. The others have 1."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Example:
     def of(cls, panel: Image.Image, window: str, variants: int = VARIANTS) -> "Example":
         """The same panel always gives the same variants."""
         random = np.random.default_rng(int(digest := fingerprint(panel), 16))
+        panel = unframed(panel)
         return cls(window, digest, (describe(panel), *(describe(vary(panel, random)) for _ in range(variants))))
 
 
@@ -122,7 +127,7 @@ def fit_model(examples: Sequence[Example], gate: Svm | None = None) -> Model:
     require_two_windows([example.window for example in slices])
     windows = _fit(slices, [name for name in names if not name.startswith(NOT_OF_WINDOWS)], WINDOWS, WINDOW_GAMMA)
     gate = _extended(gate, examples, [NOT_CT]) if gate else _fit(examples, names, [NOT_CT], GATE_GAMMA)
-    return _model(gate, windows, [example.fingerprint for example in examples], recipe="default")
+    return _model(gate, windows, [example.fingerprint for example in examples], recipe="default", bone_lead=BONE_LEAD)
 
 
 def _rows(examples: Sequence[Example], features: Sequence[str], own_cost: float) -> Rows:
@@ -139,7 +144,7 @@ def _rows(examples: Sequence[Example], features: Sequence[str], own_cost: float)
 
 def _fit(examples: Sequence[Example], features: Sequence[str], classes: Sequence[str], gamma: float) -> Svm:
     rows = _rows(examples, features, COST)
-    emphasis = np.array([COLOUR_EMPHASIS if name.startswith("colour_") else 1 for name in features])
+    emphasis = np.array([EMPHASIS.get(name.split("_")[0], 1) for name in features])
     widths = np.maximum(rows.values.std(axis=0), 1e-3) / emphasis * np.sqrt(np.square(emphasis).sum() / gamma)
     return Svm.fit(rows, features, [name for name in classes if name in rows.labels], widths)
 
@@ -166,7 +171,8 @@ def _corrected(base: WindowClassifier, examples: Sequence[Example]) -> Model:
     gate = _extended(base.gate, examples, [NOT_CT])
     windows = _extended(base.windows, [example for example in examples if example.window != NOT_CT], WINDOWS)
     seen = [*base.model.summary.get("figures", ()), *(example.fingerprint for example in examples)]
-    return replace(_model(gate, windows, seen, recipe="default", base=base.model.identity), name="corrected")
+    model = _model(gate, windows, seen, recipe="default", base=base.model.identity, bone_lead=base.bone_lead)
+    return replace(model, name="corrected")
 
 
 def _paper_model(figures: Sequence[LabelledFigure], recipe: str, gate: Svm, progress: Progress) -> Model:
@@ -178,6 +184,7 @@ def _paper_model(figures: Sequence[LabelledFigure], recipe: str, gate: Svm, prog
     return _model(gate, svm, seen, recipe=recipe, clustering=paper.RECIPES[recipe])
 
 
-def _model(gate: Svm, windows: Svm, fingerprints: Sequence[str], **summary: str) -> Model:
+def _model(gate: Svm, windows: Svm, fingerprints: Sequence[str], **summary: object) -> Model:
     stages = gate.to_stage("gate"), windows.to_stage("windows")
-    return Model("window", "window", (), stages, {**summary, "figures": sorted(set(fingerprints))})
+    # Models without "unframed" learnt from panels with their grey frames, and go on seeing them so.
+    return Model("window", "window", (), stages, {**summary, "unframed": True, "figures": sorted(set(fingerprints))})
