@@ -187,7 +187,13 @@ def test_corrected_labels_keep_the_series_level_and_patient_of_their_run(slab, t
     assert run("l3", study, "-o", out, "--labels", out / "labels.nii.gz") == 0
     assert [result_in(out)[key] for key in keys] == [before[key] for key in keys]
     other = measure_l3(study, labels=out / "labels.nii.gz", series=2, level="L3", height_cm=180)
-    assert (other.info.series_key, other.level, other.patient.height_cm) == ("2", "L3", 180)
+    assert (other.info.series_key, other.level, other.patient.height_cm, other.patient.sex) == ("2", "L3", 180, "F")
 
-    (out / "result.json").write_text(json.dumps(before | {"position_mm": 999}))  # of another patient
-    assert measure_l3(study, labels=out / "labels.nii.gz").patient.height_cm is None
+
+@pytest.mark.parametrize("numbers", [(2,), (2, 3)])
+def test_a_folder_that_last_served_another_patient_passes_nothing_on(slab, tmp_path, numbers):
+    first, out = save(images(slab.hu, slab.affine, SeriesNumber=3), tmp_path / "first"), tmp_path / "out"
+    measure_l3(first, out, level="L2", slice=1, height_cm=170)
+    same_grid = [image for n in numbers for image in images(slab.hu + 5 * n, slab.affine, SeriesNumber=n)]
+    result = measure_l3(save(same_grid, tmp_path / "second"), labels=out / "labels.nii.gz")
+    assert (result.info.series_key, result.level, result.patient.height_cm) == ("2", "L3", None)

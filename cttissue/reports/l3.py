@@ -1,6 +1,7 @@
 """``cttissue l3``: from a scan's files to a folder of results."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from cttissue.imaging.volume import Volume
 from cttissue.imaging.writing import write_labels, write_scan
 from cttissue.l3.analysis import analyse_l3
 from cttissue.l3.choice import check_level
+from cttissue.l3.contrast import aorta_hu
 from cttissue.l3.level import Spine, find_levels
 from cttissue.l3.result import L3Result
 from cttissue.learning.modelfile import Model, ModelSource, load_model
@@ -60,12 +62,12 @@ def measure_l3(
     if dicom_seg:
         check_dicom_source(scan)
     model = load_model(model, "l3")
-    earlier = _run_that_wrote(labels)
-    series = earlier.get("series") if series is None else series
-    chosen, spine = read_for_level(scan, series, model, level or "L3", part(progress, 0, 0.8))
+    progress(0.0, "Reading the scan")
+    earlier, measured = _run_that_wrote(labels, scan)
+    level = level or earlier.get("level") or "L3"
+    source = measured if measured and series is None else scan
+    chosen, spine = read_for_level(source, series, model, level, part(progress, 0, 0.6))
     volume = chosen.volume
-    if earlier and round(volume.position_mm(earlier["slice"]), 3) != earlier["position_mm"]:
-        earlier = {}  # the folder last served another scan
     patient: dict[str, Any] = {"sex": sex, "age_years": age_years, "height_cm": height_cm, "weight_kg": weight_kg}
     for name, value in patient.items():
         if value is None and earlier.get(f"{name.partition('_')[0]}_source") == "option":
@@ -73,7 +75,7 @@ def measure_l3(
     result = analyse_l3(
         chosen,
         model=model,
-        level=level or earlier.get("level") or "L3",
+        level=level,
         slice=slice,
         labels=None if labels is None else read_labels(labels, volume, COMPOSITION),
         spine=spine,
@@ -86,19 +88,26 @@ def measure_l3(
     return result
 
 
-def _run_that_wrote(labels: PathLike | None) -> dict[str, Any]:
-    """The result whose labels these are, in whichever format they were saved again; empty for other labels."""
-    if labels is None or Path(labels).name.partition(".")[0] != LABELS.partition(".")[0]:
-        return {}
-    record = read_record(Path(labels).with_name(RESULT))
-    return record if record.get("position_mm") is not None else {}
+def _run_that_wrote(labels: PathLike | None, scan: ScanSource) -> tuple[dict[str, Any], Volume | None]:
+    """The result whose labels these are, in whichever format they were saved again, and the series that it measured.
+
+    The folder may last have served another patient, whose grid is often the same, so the voxels must agree too.
+    """
+    if labels is not None and Path(labels).name.startswith("labels."):
+        record = read_record(Path(labels).with_name(RESULT))
+        if (k := record.get("slice")) is not None:
+            with suppress(InputError):  # this scan has no such series
+                volume = read_scan(scan, record.get("series"))
+                seen = round(volume.position_mm(k), 3), aorta_hu(Scan(volume), k)
+                if seen == (record.get("position_mm"), record.get("aorta_hu")):
+                    return record, volume
+    return {}, None
 
 
 def read_for_level(
     scan: ScanSource, series: str | int | None, model: Model, level: str, progress: Progress = silent
 ) -> tuple[Scan, Spine | None]:
     """Read a scan and find its spine. Unless a series is named, take the best of the study's that holds the level."""
-    progress(0.0, "Reading the scan")
     first = None
     for volume in chain([read_scan(scan, series)], other_series(scan) if series is None else ()):
         progress(0.5, "Finding the level")
@@ -146,21 +155,15 @@ def write_l3(
             remove_stale(folder / LABELS, earlier)
 
 
-def labels_edited(folder: PathLike) -> bool:
-    """Whether a folder's labels hold a user's work: changed since they were written, or written from corrections."""
-    path, record = Path(folder) / LABELS, read_record(Path(folder) / RESULT)
-    return is_edited(path, record) or (path.is_file() and bool(record.get("corrected")))
-
-
 def _check_folder(folder: Path, labels: PathLike | None) -> bool:
     """Refuse a folder that cannot be written, or whose edited labels would be lost. True if they are ``labels``."""
     for name in RESULT, OVERVIEW, LABELS:
         check_writable(folder / name)
-    path = folder / LABELS
+    path, record = folder / LABELS, read_record(folder / RESULT)
     if labels is not None and path.exists() and path.samefile(labels):
         return True
     # A copy of corrected labels may give way to newer corrections, but not to the model's.
-    if labels_edited(folder) if labels is None else is_edited(path, read_record(folder / RESULT)):
+    if is_edited(path, record) or (labels is None and path.is_file() and record.get("corrected")):
         raise InputError(
             f"{path} holds edited labels, which this run would overwrite. "
             f"Measure them with --labels {path}, or choose another output folder, or delete them."
