@@ -173,8 +173,12 @@ def test_a_scan_that_has_left_the_batch_leaves_its_evaluation(cohort):
     scans, output = cohort
     for code in FILE, STUDY:
         save_review(output, code, verdict="accepted")
-    (scans / "=Müller.nii.gz").unlink()
+    held = (output / "results.csv").read_bytes()
+    (scans / "=Müller.nii.gz").rename(scans / f"{FILE}.nii.gz")  # a new scan, though it is named by its old code
     run_batch(scans, output, notice=print)
+    assert [score.case for score in evaluate_l3(output).slices] == [STUDY]
+    (output / "results.csv").rename(output / "results-new.csv")  # as while Excel holds the old table
+    (output / "results.csv").write_bytes(held)
     assert [score.case for score in evaluate_l3(output).slices] == [STUDY]
 
 

@@ -98,4 +98,5 @@ def test_a_tracing_of_the_muscle_alone_scores_no_fat(phantom, tmp_path):
     write_labels(reference, phantom.volume, tmp_path / "composition.nii", COMPOSITION)
     evaluation = evaluate_l3(tmp_path)
     assert [row["class"] for row in evaluation.means() if row["dice"] is not None] == ["muscle"]
+    assert [row["slices"] for row in evaluation.means()] == [1, 0, 0, 0]
     assert list((evaluation + evaluation).pairs()) == ["muscle_area_cm2", "muscle_mean_hu"]

@@ -1,6 +1,6 @@
 """``cttissue evaluate tissues`` and ``evaluate l3``: scoring a folder of cases, and the files of the scores."""
 
-import re
+import csv
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -19,6 +19,8 @@ from cttissue.progress import Progress, silent
 from cttissue.reports.edits import read_record
 from cttissue.reports.tables import write_csv
 from cttissue.tissues.evaluation import TissueEvaluation, score_tissues
+
+BATCH_RESULTS = "cases/*/result.json"
 
 Data = PathLike | Sequence[Case]
 Models = ModelSource | Callable[[Case], Model]
@@ -61,12 +63,12 @@ def evaluate_l3(
     An ``output`` folder gets the tables and a Bland-Altman plot. ``mapping`` is as in ``evaluate_tissues``.
     """
     _check(output)
-    if not isinstance(data, list | tuple) and (results := sorted(Path(str(data)).glob("cases/*/result.json"))):
+    if not isinstance(data, list | tuple) and any(Path(str(data)).glob(BATCH_RESULTS)):
         if model is not None or mapping is not None:
             raise InputError(
                 f"{data} is a batch, whose results are scored as they stand. Leave out --model and --mapping."
             )
-        scores = _score_reviews(results)
+        scores = _score_reviews(_batch_results(Path(str(data))))
         remedy = "Correct or accept some cases first. After editing label files, run the batch again."
     else:
         cases = [
@@ -103,12 +105,20 @@ def _score_each(
     return scores
 
 
+def _batch_results(folder: Path) -> list[Path]:
+    """Each case's ``result.json``. A scan that was removed or renamed keeps its own, but has left the table."""
+    results = sorted(folder.glob(BATCH_RESULTS))
+    for table in folder / "results-new.csv", folder / "results.csv":
+        if table.is_file():
+            with table.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+                codes = {row.get("code") for row in csv.DictReader(file)}
+            return [path for path in results if path.parent.name in codes]
+    return results
+
+
 def _score_reviews(paths: list[Path]) -> list[L3Evaluation]:
     """A case has been reviewed if it was accepted, corrected or moved to another slice, and not excluded."""
-    scores, table = [], paths[0].parents[2] / "results.csv"
-    if table.is_file():  # a scan that was removed or renamed has left the table, but keeps its case folder
-        codes = set(re.findall(r"S\d{5,}", table.read_text("utf-8", errors="replace")))
-        paths = [path for path in paths if path.parent.name in codes]
+    scores = []
     for path in paths:
         result, verdict = read_record(path), read_record(path.with_name("review.json")).get("verdict")
         if result.get("status") != "ok" or verdict == "excluded":
