@@ -9,6 +9,7 @@ import numpy as np
 import slicer
 from numpy.typing import NDArray
 
+from cttissue.classes import VERTEBRA_MM
 from cttissue.errors import InputError
 from cttissue.files import PathLike
 from CTTissueLib import Node, nodes
@@ -19,7 +20,6 @@ from CTTissueLib.scans import addScan, openScan, regularOf
 from CTTissueLib.worker import WORKER, Steps, WorkerError, task
 
 ROWS = "CTTissue.rows"
-VERTEBRA_MM = 35
 
 
 class L3Logic(LabellingLogic):

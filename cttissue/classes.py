@@ -1,9 +1,14 @@
-"""What each label value means. Standard library only, so that Slicer can import it."""
+"""The label values and the vertebral levels. Standard library only, so that Slicer can import it."""
 
 from dataclasses import dataclass
 
 UNLABELLED = 255
 """In reference labels: left out of training and scoring."""
+
+LEVELS = ("T12", "L1", "L2", "L3", "L4", "L5")
+"""Those that can be measured, from the head down."""
+VERTEBRA_MM = 35
+"""From the middle of an adult's lumbar vertebra to the next."""
 
 Code = tuple[str, str]
 """A SNOMED CT code and its meaning."""

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from cttissue import InputError
+from cttissue.classes import LEVELS
 from cttissue.features.scan import Scan
 from cttissue.imaging.phantom import torso_phantom
 from cttissue.imaging.volume import ScanInfo
 from cttissue.l3.analysis import analyse_l3
-from cttissue.l3.level import LEVELS, Spine
+from cttissue.l3.level import Spine
 from cttissue.learning.modelfile import load_model
 
 L3 = 29

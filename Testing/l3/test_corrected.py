@@ -8,7 +8,7 @@ from cttissue import InputError, train_l3
 from cttissue.classes import COMPOSITION
 from cttissue.imaging.phantom import torso_phantom
 from cttissue.imaging.writing import write_labels, write_scan
-from cttissue.l3.corrected import check_labels, labelled_slices
+from cttissue.l3.corrected import check_labels, painted_slices
 
 
 @pytest.fixture(scope="module")
@@ -31,11 +31,11 @@ def test_every_renumbering_is_refused(l3):
 def test_a_stray_stroke_is_not_a_labelled_slice(l3):
     labels = np.zeros((4, *l3[0].shape), np.uint8)
     with pytest.raises(InputError, match="empty"):
-        labelled_slices(labels)
+        painted_slices(labels)
     labels[0], labels[1] = 255, l3[0]
-    assert labelled_slices(labels) == ([1], False)
+    assert painted_slices(labels) == ([1], False)
     labels[2, 50:60, 50:60] = 1
-    assert labelled_slices(labels) == ([1], True)
+    assert painted_slices(labels) == ([1], True)
 
 
 @pytest.mark.parametrize(("values", "cause"), [([0, 1, 3, 2, 4], "swapped"), ([0, 1, 0, 0, 0], "no subcutaneous")])

@@ -4,10 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cttissue import InputError, Volume, read_scan
+from cttissue.classes import LEVELS
 from cttissue.features.scan import Scan
 from cttissue.imaging.phantom import torso_phantom
 from cttissue.l3.choice import LOW_CONFIDENCE
-from cttissue.l3.level import KNOTS, LEVELS, PITCH_MM, PLACES, STEP_MM, Reading, find_levels, name_vertebrae
+from cttissue.l3.level import KNOTS, PITCH_MM, PLACES, STEP_MM, Reading, find_levels, name_vertebrae
 from cttissue.learning.cases import Case
 
 

@@ -1,9 +1,10 @@
 import pytest
 
+from cttissue.classes import LEVELS
 from cttissue.features.scan import Scan
 from cttissue.imaging.phantom import torso_phantom
 from cttissue.imaging.volume import ScanInfo
-from cttissue.l3.level import LEVELS, Spine
+from cttissue.l3.level import Spine
 from cttissue.l3.patient import CHILD_SIZE, describe_patient, relative_size
 
 DICOM = ScanInfo(sex="M", age_years=60, height_cm=180, weight_kg=81)

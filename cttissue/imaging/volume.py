@@ -74,6 +74,12 @@ class Volume:
         x, y, z = np.linalg.norm(self.affine[:3, :3], axis=0).tolist()
         return z, y, x
 
+    @property
+    def pixel_cm2(self) -> float:
+        """The area of one pixel of a slice."""
+        _, row_mm, column_mm = self.spacing_mm
+        return row_mm * column_mm / 100
+
     def position_mm(self, k: float) -> float:
         """The LPS z of the middle of slice ``k``."""
         _, rows, columns = self.hu.shape

@@ -5,18 +5,18 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cttissue.classes import COMPOSITION
+from cttissue.classes import COMPOSITION, VERTEBRA_MM
 from cttissue.errors import InputError
 from cttissue.features.scan import Scan
 from cttissue.imaging.volume import ScanInfo
 from cttissue.l3 import choice
 from cttissue.l3.classifier import l3_classifier
 from cttissue.l3.contrast import ENHANCED_HU, aorta_hu
-from cttissue.l3.corrected import check_labels, labelled_slices
+from cttissue.l3.corrected import check_labels, painted_slices
 from cttissue.l3.cutoffs import apply_cutoffs
 from cttissue.l3.flags import in_order, slice_flags
 from cttissue.l3.level import Spine, find_levels
-from cttissue.l3.measures import Measures, measure_slice, within_ranges
+from cttissue.l3.measures import Measures, added_areas_cm2, measure_slice, within_ranges
 from cttissue.l3.patient import describe_patient, relative_size
 from cttissue.l3.result import L3Result
 from cttissue.learning.modelfile import Model, ModelSource, load_model
@@ -58,7 +58,7 @@ def analyse_l3(
 
     flags = set(volume.info.flags)
     if labels is not None and labels.ndim == 3:
-        candidates, several = labelled_slices(labels)
+        candidates, several = painted_slices(labels)
         flags |= {"labels_on_other_slices"} if several else set()
         k = choice.check_slice(volume, _labelled_level(scan, spine, level, candidates)) if k is None else k
         labels = labels[k]
@@ -93,7 +93,7 @@ def analyse_l3(
     measures = measure_slice(
         hu,
         labels,
-        volume.spacing_mm[1] * volume.spacing_mm[2] / 100,
+        volume.pixel_cm2,
         height_cm=patient.height_cm,
         adult_l3=at_l3 and not patient.child,
         sat_whole="body_cut_off" not in flags,
@@ -123,8 +123,7 @@ def _segment(scan: Scan, model: Model, k: int) -> tuple[NDArray[np.uint8], dict[
     labels = Segmenter(model, COMPOSITION).label(scan, [k], exact=True)[0]
     added = [label for label in model.classes if label.value not in {each.value for each in COMPOSITION}]
     divided = Segmenter(model).label(scan, [k], exact=True)[0] if added else labels
-    pixel_cm2 = scan.volume.spacing_mm[1] * scan.volume.spacing_mm[2] / 100
-    return labels, {label.name: round(int((divided == label.value).sum()) * pixel_cm2, 3) for label in added}
+    return labels, added_areas_cm2(divided, added, scan.volume.pixel_cm2)
 
 
 def _labelled_level(scan: Scan, spine: Spine | None, level: str, candidates: list[int]) -> int:
@@ -133,7 +132,7 @@ def _labelled_level(scan: Scan, spine: Spine | None, level: str, candidates: lis
         return candidates[0]
     middle = spine.slices.get(level, np.inf) if spine else np.inf
     k = min(candidates, key=lambda k: abs(k - middle))
-    if abs(k - middle) * scan.volume.spacing_mm[0] > choice.VERTEBRA_MM * scan.size / 2:
+    if abs(k - middle) * scan.volume.spacing_mm[0] > VERTEBRA_MM * scan.size / 2:
         raise InputError(
             f"The labels cover {len(candidates)} slices from {candidates[0]} to {candidates[-1]}, none of them at "
             f"{level}. Say which to measure with --slice."

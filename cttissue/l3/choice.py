@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
+from cttissue.classes import LEVELS, VERTEBRA_MM
 from cttissue.errors import InputError
 from cttissue.imaging.volume import Volume
-from cttissue.l3.level import LEVELS, Spine
+from cttissue.l3.level import Spine
 
 LOW_CONFIDENCE = 0.7
-VERTEBRA_MM = 35
-"""From the middle of an adult's lumbar vertebra to the next."""
 BODY_REACH_MM = 10
 """This far from its middle, a slice still lies well within the vertebral body."""
 SHORTEST_COUNTABLE_MM = 70

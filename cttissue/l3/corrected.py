@@ -6,18 +6,12 @@ from scipy import ndimage
 
 from cttissue.classes import COMPOSITION, UNLABELLED
 from cttissue.errors import InputError
-from cttissue.features.scan import Scan
 from cttissue.imaging.body import depth_under_skin
-from cttissue.imaging.formats import refusing
-from cttissue.l3.flags import SAT, VAT
-from cttissue.learning.cases import Case
 from cttissue.learning.compartments import within
-from cttissue.learning.strokes import evenly
 
 LEAST_FIT = 0.3
 """Generous strokes leave far more of a class within its HU range than this, and a wrong number far less."""
 LEAST_PIXELS = 20
-CHECKED_SLICES = 3
 REMEDY = (
     "Number the classes "
     + ", ".join(f"{label.value} {label.name}" for label in COMPOSITION)
@@ -25,7 +19,7 @@ REMEDY = (
 )
 
 
-def labelled_slices(labels: NDArray[np.uint8]) -> tuple[list[int], bool]:
+def painted_slices(labels: NDArray[np.uint8]) -> tuple[list[int], bool]:
     """The slices that are labelled in earnest, and whether any other is touched, as by a spherical brush."""
     counts = np.array([np.count_nonzero((image != 0) & (image != UNLABELLED)) for image in labels])
     if not counts.any():
@@ -50,25 +44,6 @@ def check_labels(labels: NDArray[np.uint8], hu: NDArray[np.int16], body: NDArray
             )
     if "muscle" in masks and (swap := _swapped_fat(masks, body)):
         raise InputError(f"The labels have their fats swapped: {swap}. {REMEDY}")
-
-
-def check_case(case: Case) -> None:
-    """Refuse labels whose whole slices would teach a model wrongly: renumbered ones, or a tracing of muscle alone."""
-    scan = Scan(case.volume())
-    try:
-        labels = case.labels("composition", scan.volume)
-    except InputError:
-        return  # they may hold classes of the user's own; if not, the trainer refuses them
-    assert labels is not None
-    whole = [k for k, image in enumerate(labels) if 0 < image.max() < UNLABELLED]
-    with refusing(case.folder):
-        for k in evenly(whole, CHECKED_SLICES):
-            check_labels(labels[k], scan.volume.hu[k], scan.body_mask(k))
-        if whole and not np.isin(labels[whole], (SAT, VAT)).any():
-            raise InputError(
-                "Its labels have no subcutaneous or visceral fat, so the model would learn that fat is background. "
-                "Label the fats too, or give the voxels that are not labelled the value 255."
-            )
 
 
 def _swapped_fat(masks: dict[str, NDArray[np.bool_]], body: NDArray[np.bool_]) -> str | None:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cttissue.classes import COMPOSITION, UNLABELLED, LabelClass
+from cttissue.classes import COMPOSITION, UNLABELLED, VERTEBRA_MM, LabelClass
 from cttissue.errors import InputError
 from cttissue.features.scan import Scan
-from cttissue.l3.choice import VERTEBRA_MM, Choice, found_slice
+from cttissue.l3.choice import Choice, found_slice
 from cttissue.l3.level import find_levels
 from cttissue.l3.measures import MAIN_MEASURES, measure_slice, within_ranges
 from cttissue.learning.cases import Case
@@ -110,7 +110,7 @@ def _find(scan: Scan, model: Model) -> Choice:
 def _score_slice(
     case: str, scan: Scan, k: int, at_l3: bool, reference: NDArray, answer: NDArray, traced: list[LabelClass]
 ) -> SliceScore:
-    hu, pixel_cm2 = scan.volume.hu[k], scan.volume.spacing_mm[1] * scan.volume.spacing_mm[2] / 100
+    hu, pixel_cm2 = scan.volume.hu[k], scan.volume.pixel_cm2
     unlabelled = reference == UNLABELLED
     reference, answer = (np.where(unlabelled, UNLABELLED, within_ranges(labels, hu)) for labels in (reference, answer))
     true, given = (asdict(measure_slice(hu, labels, pixel_cm2)) for labels in (reference, answer))
@@ -133,7 +133,7 @@ class L3Evaluation:
         rows = [row for score in self.slices if score.at_l3 or not only_l3 for row in score.rows()]
         means = []
         for label in COMPOSITION if rows else ():
-            own = [row for row in rows if row["class"] == label.name]
+            own = [row for row in rows if row["class"] == label.name and row["reference_area_cm2"] is not None]
             errors = (row["area_error_percent"] and abs(row["area_error_percent"]) for row in own)
             scores = {name: mean_of(row[name] for row in own) for name in SCORES}
             means.append({"class": label.name, "slices": len(own)} | scores | {"area_error_percent": mean_of(errors)})

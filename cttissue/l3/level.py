@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from cttissue.classes import LEVELS
 from cttissue.errors import InputError
 from cttissue.features.network import Network
 from cttissue.features.scan import Scan
@@ -20,7 +21,6 @@ from cttissue.learning.segmenter import load_network
 from cttissue.threads import in_threads
 
 PLACES = {"S1": -1} | {f"L{5 - n}": n for n in range(5)} | {f"T{12 - n}": 5 + n for n in range(12)}
-LEVELS = ("T12", "L1", "L2", "L3", "L4", "L5")
 KNOTS = np.arange(-5, 18)
 """The places that the network tells apart. The first stands for all below it, and the last for all above."""
 UPRIGHT, UPSIDE_DOWN, NO_SPINE = range(3)

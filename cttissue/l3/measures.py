@@ -1,11 +1,12 @@
 """Muscle and fat on one slice: areas, attenuation, and what is derived from them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cttissue.classes import COMPOSITION
+from cttissue.classes import COMPOSITION, LabelClass
 from cttissue.learning.compartments import within
 
 NORMAL_MUSCLE_HU = 30
@@ -50,6 +51,11 @@ def within_ranges(labels: NDArray[np.uint8], hu: NDArray[np.int16]) -> NDArray[n
     for label in COMPOSITION:
         kept[(labels == label.value) & within(hu, label)] = label.value
     return kept
+
+
+def added_areas_cm2(labels: NDArray[np.uint8], added: Iterable[LabelClass], pixel_cm2: float) -> dict[str, float]:
+    """The area of each class that a user has added. These have no HU range."""
+    return {label.name: round(int(np.count_nonzero(labels == label.value)) * pixel_cm2, 3) for label in added}
 
 
 def measure_slice(

@@ -2,17 +2,24 @@
 
 from pathlib import Path
 
-from cttissue.classes import COMPOSITION
+import numpy as np
+
+from cttissue.classes import COMPOSITION, UNLABELLED
 from cttissue.errors import InputError
+from cttissue.features.scan import Scan
 from cttissue.files import PathLike, check_writable
-from cttissue.l3.corrected import check_case
+from cttissue.imaging.formats import refusing
+from cttissue.l3.corrected import check_labels
+from cttissue.l3.flags import SAT, VAT
 from cttissue.learning.cases import Case, find_cases
 from cttissue.learning.corrected_cases import train_on_base
 from cttissue.learning.modelfile import Model, ModelSource, Stage, load_model
 from cttissue.learning.segmenter import network_stage
+from cttissue.learning.strokes import evenly
 from cttissue.learning.training import check_recipe, checkpoints_for, labelled_cases, summarise
 from cttissue.progress import Progress, part, silent
 
+CHECKED_SLICES = 3
 FEWEST_SPINES = 10
 """With levels marked in fewer scans than this, a new model keeps the shipped level finder."""
 
@@ -40,7 +47,7 @@ def train_l3(
     cases = find_cases(data)
     labelled = labelled_cases(cases, "composition")
     for case in labelled:
-        check_case(case)
+        _check_case(case)
     if base is not None:
         return train_on_base("l3", data, output, base, progress)
     from cttissue.learning.networks.recipe import STEPS, train_segmenter
@@ -60,6 +67,25 @@ def train_l3(
         model = Model("l3", output.stem, COMPOSITION, tuple(stages), summary)
         model.save(output)
     return model
+
+
+def _check_case(case: Case) -> None:
+    """Refuse labels whose whole slices would teach a model wrongly: renumbered ones, or a tracing of muscle alone."""
+    scan = Scan(case.volume())
+    try:
+        labels = case.labels("composition", scan.volume)
+    except InputError:
+        return  # they may hold classes of the user's own; if not, the trainer refuses them
+    assert labels is not None
+    whole = [k for k, image in enumerate(labels) if 0 < image.max() < UNLABELLED]
+    with refusing(case.folder):
+        for k in evenly(whole, CHECKED_SLICES):
+            check_labels(labels[k], scan.volume.hu[k], scan.body_mask(k))
+        if whole and not np.isin(labels[whole], (SAT, VAT)).any():
+            raise InputError(
+                "Its labels have no subcutaneous or visceral fat, so the model would learn that fat is background. "
+                "Label the fats too, or give the voxels that are not labelled the value 255."
+            )
 
 
 def _level_finder(cases: list[Case], steps: int, checkpoints: Path, progress: Progress) -> Stage | None:

@@ -53,14 +53,19 @@ class Model:
         """The first stage with this role."""
         return next((stage for stage in self.stages if stage.role == role), None)
 
-    @cached_property
+    @property
     def identity(self) -> str:
-        """The name and a digest of the contents, to record beside each result."""
+        """The name and the digest, to record beside each result."""
+        return f"{self.name}-{self.digest}"
+
+    @cached_property
+    def digest(self) -> str:
+        """Eight digits that change with the contents."""
         digest = hashlib.sha256(json.dumps(self._manifest(), sort_keys=True).encode())
         for stage in self.stages:
             for name in sorted(stage.arrays):
                 digest.update(stage.arrays[name].tobytes())
-        return f"{self.name}-{digest.hexdigest()[:8]}"
+        return digest.hexdigest()[:8]
 
     def save(self, path: PathLike) -> None:
         """Write the model file. The same model always gives the same bytes."""

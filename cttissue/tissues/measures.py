@@ -37,9 +37,8 @@ def slice_profile(volume: Volume, labels: NDArray[np.uint8], classes: Sequence[L
     ``truncated`` marks a body that the field of view cuts, whose diameter is too small. A slice that was
     ``filled_in`` across a gap has no numbers.
     """
-    _, row_mm, column_mm = volume.spacing_mm
-    pixel_cm2, gaps, rows = row_mm * column_mm / 100, set(volume.info.gaps), []
-    truncated = in_threads(lambda k: cut_pixels(labels[k] > 0, (row_mm, column_mm)).size > 0, range(len(labels)))
+    pixel_mm, pixel_cm2, gaps, rows = volume.spacing_mm[1:], volume.pixel_cm2, set(volume.info.gaps), []
+    truncated = in_threads(lambda k: cut_pixels(labels[k] > 0, pixel_mm).size > 0, range(len(labels)))
     for k, totals in enumerate(_totals(volume, labels)):
         counts, sums = totals.T
         water_cm2 = max(counts.sum() + sums.sum() / 1000, 0) * pixel_cm2

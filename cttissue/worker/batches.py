@@ -58,7 +58,7 @@ def open_case(progress: Progress, output: str, code: str) -> dict[str, Any]:
         "corrected": case.result.corrected,
         "patient": case.patient,
         "level": case.level,
-        "model": model_file(Path(output), case.model.identity.rpartition("-")[2]),
+        "model": model_file(Path(output), case.model.digest),
     }
 
 

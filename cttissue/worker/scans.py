@@ -75,8 +75,7 @@ def label(
     """The model's labels of some slices, or of all, and which slices those are."""
     scan, loaded = _held[0], opened(model, job)
     labels = _segmenter(loaded).label(scan, slices, exact=job == "l3", progress=progress)
-    slices = slices or list(range(len(labels)))
-    return _renumbered(labels, loaded.classes, classes), slices
+    return _renumbered(labels, loaded.classes, classes), slices or list(range(len(labels)))
 
 
 def retrain(
@@ -144,6 +143,7 @@ def measure_l3(
     from cttissue.l3.analysis import analyse_l3
     from cttissue.l3.cutoffs import CUTOFFS
     from cttissue.l3.flags import FLAGS
+    from cttissue.l3.measures import added_areas_cm2
     from cttissue.l3.result import table_row
 
     scan, loaded = _held[0], opened(model, "l3")
@@ -157,12 +157,8 @@ def measure_l3(
         if (added := (labels > 0) & (whole[k] == 0)).any():
             whole[k][added] = Segmenter(loaded, COMPOSITION).label(scan, [k], exact=True)[0][added]
         result = analyse_l3(scan, **options, labels=whole, progress=progress)
-        pixel_cm2, own = np.prod(scan.volume.spacing_mm[1:]) / 100, {each.name for each in COMPOSITION}
-        areas = {
-            each.name: round(float((labels == each.value).sum() * pixel_cm2), 3)
-            for each in classes
-            if each.name not in own
-        }
+        own = {each.name for each in COMPOSITION}
+        areas = added_areas_cm2(labels, (each for each in classes if each.name not in own), scan.volume.pixel_cm2)
         flags = (*result.flags, *(ADDED if added.any() else ()))
         result = replace(result, corrected=corrected, flags=flags, added_areas_cm2=areas)
     values = result.to_json()
