@@ -92,6 +92,15 @@ def test_a_scan_is_redone_only_when_its_input_options_or_model_change(cohort, ph
     assert first["model"].startswith("mine-") and [row["status"] for row in others] == ["pending"] * 3
 
 
+def test_a_model_that_finds_no_level_measures_the_slices_of_the_table(cohort, tmp_path):
+    scans, output = cohort
+    shipped, before = load_model(None, "l3"), read_results(output)[STUDY]
+    model = replace(shipped, stages=tuple(stage for stage in shipped.stages if stage.role != "levels"))
+    (tmp_path / "patients.csv").write_text(f"ID,slice\n007,{before['slice']}\n")
+    run_batch(scans, output, model=model, patients=tmp_path / "patients.csv", notice=print)
+    assert read_results(output)[STUDY]["muscle_area_cm2"] == before["muscle_area_cm2"]
+
+
 def test_a_scan_that_goes_bad_loses_its_old_numbers(cohort):
     scans, output = cohort
     (scans / "=Müller.nii.gz").write_bytes(b"")
@@ -208,6 +217,7 @@ def test_our_own_outputs_among_the_scans_are_no_scans(cohort, phantom):
     slab = Volume(phantom.volume.hu[35:38], phantom.volume.affine, phantom.volume.affine, ScanInfo(resampled=True))
     measure_l3(slab, scans / "l3", slice=1)
     label_tissues(slab, scans / "chest.nii.gz")  # named after a scan, which stays one
-    assert len(list(scans.rglob("*resampled_scan.nii.gz"))) == 2
+    label_tissues(slab, scans / "labels.nii.gz")
+    assert len(list(scans.rglob("*resampled_scan.nii.gz"))) == 3
     batch = run_batch(scans, output)
     assert (len(batch.rows), batch.worked_on) == (4, 0)

@@ -80,9 +80,9 @@ def run_batch(
 
         given = match_patients(Path(patients), folder, scans, notice)
 
-    digests = {str(each.job): each.identity.rpartition("-")[2] for each in models}
+    digests = {str(each.job): each.digest for each in models}
     for each in models:
-        if not (copy := model_file(output, digests[each.job])).exists():
+        if not (copy := model_file(output, each.digest)).exists():
             each.save(copy)
     with open_ledger(output, create=True) as ledger:
         if gone := sorted({entry["scan"] for entry, _ in ledger.entries()} - {scan.name for scan in scans}):
@@ -115,8 +115,8 @@ def run_batch(
 
 def _is_our_output(path: Path) -> bool:
     """Labels or a resampled scan that an earlier run left among the scans. The second would count its patient twice."""
-    if path.name in (LABELS, RESAMPLED):
-        return DIGESTS in read_record(path.with_name(RESULT))
+    if path.name in (LABELS, RESAMPLED) and DIGESTS in read_record(path.with_name(RESULT)):
+        return True
     stem = re.sub(r"\.(nii\.gz|nii|nrrd|mha)$", "", path.name.removesuffix(f"_{RESAMPLED}"))
     written = read_record(path.parent / f"{stem}_{RESULT}").get(DIGESTS, {})
     return path.name in written or (bool(written) and path.name.endswith(RESAMPLED))

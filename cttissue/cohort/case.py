@@ -108,9 +108,9 @@ class Case:
             own = self.measure(Decisions(slice=result.slice))
             return own if np.array_equal(own.labels, result.labels) else result  # type: ignore[arg-type]
         decisions = decisions or self.decisions
-        result, k = analyse(), self.task.options.get("slice") if decisions.slice is None else decisions.slice
-        if k not in (None, result.slice):
-            result = analyse(slice=k)
+        result = analyse(slice=self.task.options.get("slice") if decisions.slice is None else decisions.slice)
+        if result.automatic and result.automatic.slice == result.slice:
+            result = analyse()
         labels = decisions.labels_on(decisions.slice, scan.volume.hu.shape[1:])
         if labels is not None and not np.array_equal(labels, result.labels):  # type: ignore[arg-type]
             # Given as a volume, not with a slice, labels on the slice that was found keep its confidence and flags.
