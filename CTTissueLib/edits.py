@@ -5,7 +5,6 @@ set where that came from the user. Whatever differs from the record, or lies und
 are compared at the moment of writing, so an edit made while the worker ran is kept too.
 """
 
-import functools
 import time
 import zlib
 from collections.abc import Sequence
@@ -14,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import slicer
-import vtk
 from numpy.typing import NDArray
 
 from cttissue.classes import UNLABELLED, LabelClass
@@ -38,32 +36,6 @@ def settingsOf(output: Node) -> dict[str, Any]:
 def remember(output: Node, **settings: Any) -> None:
     """Add to what ``settingsOf`` gives."""
     store(output, SETTINGS, settingsOf(output) | settings)
-
-
-@functools.cache
-def watchScene(scene: Node) -> None:
-    """From now on, note the strokes in each output, and remove each helper along with its last owner."""
-    brush = strokes.Brush()
-
-    @vtk.calldata_type(vtk.VTK_STRING)
-    def onEdited(output: Node, event: object, segmentId: str | None) -> None:
-        if settingsOf(output) and (volume := output.GetNodeReference(VOLUME) or output.GetNodeReference(RECORD)):
-            brush.note(output, segmentId, volume)
-
-    @vtk.calldata_type(vtk.VTK_OBJECT)
-    def onAdded(caller: object, event: object, node: Node) -> None:
-        if node.IsA(SEGMENTATION):
-            node.AddObserver(slicer.vtkSegmentation.RepresentationModified, onEdited)
-
-    @vtk.calldata_type(vtk.VTK_OBJECT)
-    def onRemoved(caller: object, event: object, node: Node) -> None:
-        if node.IsA("vtkMRMLDisplayableNode") and not scene.IsClosing() and not scene.IsImporting():
-            removeHelpers(node)
-
-    scene.AddObserver(scene.NodeAddedEvent, onAdded)
-    scene.AddObserver(scene.NodeRemovedEvent, onRemoved)
-    for node in slicer.util.getNodesByClass(SEGMENTATION):
-        onAdded(scene, None, node)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,6 @@ from slicer.util import VTKObservationMixin
 
 from cttissue.errors import InputError
 from CTTissueLib import Widget, installation, nodes, widgets
-from CTTissueLib.edits import watchScene
 from CTTissueLib.logic import Logic
 from CTTissueLib.models import SHIPPED
 from CTTissueLib.worker import Steps
@@ -19,16 +18,6 @@ MODEL_FILES = "CTTissue models (*.cttissue)"
 
 Need = Callable[[], str | None]
 """Says what is missing before a button can be pressed, or nothing."""
-
-
-def startModule(module: Any, title: str, category: str, summary: str) -> None:
-    """Fill in what Slicer shows of a module, and watch the scene: a saved one may be edited with no panel open."""
-    watchScene(slicer.mrmlScene)
-    module.title, module.categories = title, [category]
-    module.dependencies = ["SampleData", "Segmentations", "SegmentEditor", "Volumes"]
-    module.contributors = ["The CTTissue contributors"]
-    module.helpText = f"{summary} For research use only."
-    module.acknowledgementText = "The training data is credited in the extension's documentation."
 
 
 class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):

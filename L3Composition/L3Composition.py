@@ -14,18 +14,17 @@ import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
-from cttissue.classes import COMPOSITION
+from cttissue.classes import COMPOSITION, LEVELS
 from CTTissueLib import Widget, selftest, widgets
 from CTTissueLib.batch_section import BatchSection
 from CTTissueLib.edits import VOLUME, remember, settingsOf
 from CTTissueLib.l3_logic import L3Logic
 from CTTissueLib.labelling_panel import LabellingPanel
 from CTTissueLib.logic import Result
-from CTTissueLib.panel import startModule
 from CTTissueLib.review_section import ReviewSection
 from CTTissueLib.scans import regularOf
+from CTTissueLib.startup import startModule
 
-LEVELS = ("T12", "L1", "L2", "L3", "L4", "L5")
 PATIENT = {
     "height_cm": ("Height:", " cm", 250),
     "weight_kg": ("Weight:", " kg", 400),

@@ -19,7 +19,7 @@ from CTTissueLib.labelling_panel import LabellingPanel
 from CTTissueLib.logic import LabellingLogic, Result
 from CTTissueLib.models import STROKES_ALONE
 from CTTissueLib.outputs import SEGMENTATION
-from CTTissueLib.panel import startModule
+from CTTissueLib.startup import startModule
 from CTTissueLib.worker import WORKER, Steps, task
 
 TABLE = "CTTissue.table"

@@ -15,7 +15,8 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 from cttissue.files import PathLike
 from cttissue.worker.protocol import BOX, REGION
 from CTTissueLib import Node, Widget, selftest, views, widgets
-from CTTissueLib.panel import Panel, startModule
+from CTTissueLib.panel import Panel
+from CTTissueLib.startup import startModule
 from CTTissueLib.window_logic import ANSWERS, Figures, Row, WindowLogic
 
 
