@@ -10,10 +10,9 @@ import vtk
 from numpy.typing import NDArray
 
 from cttissue.errors import InputError
-from cttissue.imaging.volume import to_working_grid
+from cttissue.imaging.volume import RAS_TO_LPS, to_working_grid
 from CTTissueLib import Node
 
-FLIP_RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 SAME_VOXEL = 0.05
 """Two grids are one if no voxel is further off than this share of its size."""
 
@@ -48,7 +47,7 @@ class Grid:
 
     def working(self, array: NDArray) -> NDArray:
         """View an array of this shape on the core's working grid: axial slices from the feet."""
-        return to_working_grid(array, FLIP_RAS_LPS @ self.ijkToWorld)[0]
+        return to_working_grid(array, RAS_TO_LPS @ self.ijkToWorld)[0]
 
     def centre(self, k: int) -> NDArray:
         """The middle of axial slice ``k``, in world RAS."""
@@ -78,5 +77,5 @@ class Grid:
         return array[tuple(map(slice, start - first, stop - first))], tuple(map(slice, start, stop))
 
     def _axial(self) -> tuple[tuple[int, ...], NDArray]:
-        array, affine = to_working_grid(np.broadcast_to(0, self.shape), FLIP_RAS_LPS @ self.ijkToWorld)
-        return array.shape, FLIP_RAS_LPS @ affine
+        array, affine = to_working_grid(np.broadcast_to(0, self.shape), RAS_TO_LPS @ self.ijkToWorld)
+        return array.shape, RAS_TO_LPS @ affine

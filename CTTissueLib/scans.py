@@ -9,8 +9,9 @@ import vtk
 from numpy.typing import NDArray
 
 from cttissue.errors import InputError
+from cttissue.imaging.volume import RAS_TO_LPS
 from CTTissueLib import Node, nodes
-from CTTissueLib.grid import FLIP_RAS_LPS, matrixOf, toWorld
+from CTTissueLib.grid import matrixOf, toWorld
 from CTTissueLib.worker import WORKER, Steps
 
 REGULAR, SOURCE, INFO = "CTTissue.regular", "CTTissue.source", "CTTissue.info"
@@ -72,7 +73,7 @@ def regularOf(volume: Node) -> Node:
 def addScan(scan: dict[str, Any], name: str) -> Node:
     """Add a volume that the worker has sent to the scene."""
     nodes.checkFormat()
-    node = slicer.util.addVolumeFromArray(scan["hu"], FLIP_RAS_LPS @ scan["affine"], name)
+    node = slicer.util.addVolumeFromArray(scan["hu"], RAS_TO_LPS @ scan["affine"], name)
     nodes.store(node, INFO, scan["info"])
     node.GetDisplayNode().AutoWindowLevelOff()
     node.GetDisplayNode().SetWindowLevel(400, 40)
@@ -99,7 +100,7 @@ def _corners(points: NDArray) -> list[float]:
 def _geometry(volume: Node, points: NDArray) -> dict[str, Any] | None:
     """An affine, or else each slice's origin and the steps within all of them. None if the slices are warped."""
     if (world := toWorld(volume)) is not None:
-        return {"affine": FLIP_RAS_LPS @ world @ matrixOf(volume.GetIJKToRASMatrix)}
+        return {"affine": RAS_TO_LPS @ world @ matrixOf(volume.GetIJKToRASMatrix)}
     columns, rows, _ = volume.GetImageData().GetDimensions()
     origins = points[:, 0, 0]
     across, down = points[0, 0, -1] - origins[0], points[0, -1, 0] - origins[0]

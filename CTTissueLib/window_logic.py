@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from cttissue.errors import InputError
 from cttissue.files import PathLike
+from cttissue.imaging.volume import RAS_TO_LPS
 from cttissue.worker.protocol import BOX, REGION
 from CTTissueLib import Node, nodes, outputs
-from CTTissueLib.grid import FLIP_RAS_LPS
 from CTTissueLib.logic import Logic
 from CTTissueLib.models import SHIPPED
 from CTTissueLib.worker import WORKER, Steps, task
@@ -143,7 +143,7 @@ def _pixels(node: Node) -> NDArray:
 
 def _fill(volume: Node, grey: NDArray) -> None:
     """Show grey levels as they are, upright in the axial view."""
-    volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(FLIP_RAS_LPS))
+    volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(RAS_TO_LPS))
     slicer.util.updateVolumeFromArray(volume, grey[None])
     volume.CreateDefaultDisplayNodes()
     volume.GetDisplayNode().AutoWindowLevelOff()

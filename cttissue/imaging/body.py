@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 SOLID_HU = -500
-AIR_HU = -950
+LIGHTEST_LUNG_HU = -950
 FLESH_HU = 150
 """Fat and soft tissue lie within this of water. Tables, foam and wires mostly do not."""
 THINNEST_PART_MM = 20
@@ -83,12 +83,12 @@ def body_size(slices: NDArray, pixel_mm: float) -> float:
 def _lungs(hu: NDArray, body: NDArray[np.bool_], pixel_mm: float) -> NDArray[np.bool_]:
     """Aerated tissue with body before and behind it: it lies open where the field of view cuts the chest wall."""
     between = np.maximum.accumulate(body) & np.maximum.accumulate(body[::-1])[::-1]
-    aerated = grow(~grow(~between | body | (hu <= AIR_HU), 2), 2)
+    aerated = grow(~grow(~between | body | (hu <= LIGHTEST_LUNG_HU), 2), 2)
     if not aerated.any():
         return aerated
     parts, _ = ndimage.label(aerated)
     lungs = aerated & (np.bincount(parts[aerated]) * pixel_mm**2 > SMALLEST_LUNG_MM2)[parts]
-    return grow(lungs, 3) & between & (hu > AIR_HU)
+    return grow(lungs, 3) & between & (hu > LIGHTEST_LUNG_HU)
 
 
 def _fill(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cttissue.errors import InputError
 from cttissue.imaging.stored import StoredImage, damaged, slab_runs
-from cttissue.imaging.volume import to_working_grid
+from cttissue.imaging.volume import RAS_TO_LPS, to_working_grid
 
 # Each field's type and offset, by the size of the header: nifti1.h and nifti2.h.
 _FIELDS: dict[int, Any] = {
@@ -29,7 +29,6 @@ _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 7
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _MILLIMETRES = 2
 _SCANNER_SPACE = 1
-RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _READ_ERRORS: Any = (EOFError, igzip.BadGzipFile, isal_zlib.error)
 
 

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 AIR_HU = -1024
 """The lowest value in a volume. Padding outside the field of view is raised to it."""
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""It is its own inverse."""
 
 SCAN_FLAGS = {
     "missing_slices": "Slices are missing or unreadable, and were filled in from their neighbours.",

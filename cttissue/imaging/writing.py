@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from cttissue.classes import LabelClass
 from cttissue.errors import InputError
 from cttissue.files import PathLike, check_writable, whole_file
-from cttissue.imaging.nifti import RAS_TO_LPS, nifti_header
+from cttissue.imaging.nifti import nifti_header
 from cttissue.imaging.stored import slab_runs
-from cttissue.imaging.volume import Volume
+from cttissue.imaging.volume import RAS_TO_LPS, Volume
 
 SUFFIXES = (".nii.gz", ".nii", ".seg.nrrd", ".nrrd", ".mha")
 _GZIP, _ZLIB = 31, 15

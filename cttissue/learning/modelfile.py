@@ -31,7 +31,7 @@ class Stage:
     """One step of a model. The class that runs this type of stage checks its contents."""
 
     type: str
-    """``network``, ``forest`` or ``svm``."""
+    """``network``, ``forest``, ``svm``, or the ``rows`` that corrections have taught."""
     role: str
     """What the job uses it for."""
     settings: dict[str, Any]

@@ -1,1 +1,1 @@
-"""The process that runs the core for Slicer. ``scans``, ``figures`` and ``batches`` hold its operations."""
+"""The process that runs the core for Slicer. ``scans``, ``figures``, ``batches`` and ``models`` hold its operations."""
