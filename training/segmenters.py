@@ -24,6 +24,7 @@ from cttissue.learning.training import labelled_cases, summarise
 from cttissue.progress import Progress, part, silent
 from training.cases import assemble, options
 
+ANATOMY_STEPS = 9000
 LEVEL_STEPS = 2400
 PHANTOM_SLICES = 6
 EVERY_FOLD = -1
@@ -68,7 +69,7 @@ def main() -> None:
         levels = train_levels(cases, chosen.work, part(progress, 0, 0.3))
         examples, untrained = anatomy_examples(cases), segmentation.new_network()
         anatomy = train_by_fold(
-            segmentation.train, untrained, examples, recipe.STEPS, chosen.work / "anatomy", part(progress, 0.3, 0.95)
+            segmentation.train, untrained, examples, ANATOMY_STEPS, chosen.work / "anatomy", part(progress, 0.3, 0.95)
         )
         progress(0.95, "Fitting the forests")
         save_models(cases, anatomy, levels, chosen.work)

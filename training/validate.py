@@ -30,6 +30,8 @@ from training.cases import assemble, options
 from training.shrinking import shrink
 
 SCALES = (0.7, 0.45)
+FIRST_UNTUNED = "adrenal-052_8bit"
+"""This case of sources.csv and those after it had no part in the choice of any setting."""
 FAT, MUSCLE = (label.value for label in TISSUES[1:3])
 
 
@@ -125,12 +127,14 @@ def validate(cases: Sequence[Case], given: set[str], work: Path) -> Scores:
     """Score every case. Those whose names are in ``given`` came with labels; the others have ours alone."""
     scores = Scores()
     load = cache(lambda fold, job: load_model(work / f"fold-{fold}" / f"{job}.cttissue", job))
+    source = "further scans"
     for case, fold in zip(cases, folds(cases), strict=True):
+        source = "not used to choose settings" if case.name == FIRST_UNTUNED else source
         models: dict[Job, Model] = {"tissues": load(fold, "tissues"), "l3": load(fold, "l3")}
         scan, true = Scan(case.volume()), case.levels().get("L3")
         truth = case.labels("tissues", scan.volume)
         if truth is not None:
-            score_tissues(scores, "trunk" if case.name in given else "further scans", scan, truth, models["tissues"])
+            score_tissues(scores, "trunk" if case.name in given else source, scan, truth, models["tissues"])
         if case.levels():
             scores.l3 += score_l3(case, models["l3"])
             score_crops(scores, scan.volume, true, models["l3"])

@@ -35,7 +35,7 @@ def double(image: Tensor) -> Tensor:
 class UNet(nn.Module):
     """Five levels, joined by sums. It does little at full resolution, since the forest draws the edges."""
 
-    WIDTHS = (16, 32, 48, 64, 96)
+    WIDTHS = (16, 32, 48, 80, 128)
 
     def __init__(self, slices: int, outputs: int) -> None:
         super().__init__()

@@ -20,8 +20,8 @@ from cttissue.learning.networks.augmentation import AIR, blur, look, outside_fie
 from cttissue.learning.networks.trainer import Loss, export, fit
 from cttissue.progress import Progress, part, silent
 
-CROP = (112, 112)
-BATCH = 6
+CROP = (128, 128)
+BATCH = 5
 REACH_MM = 9
 MASK_WEIGHTS = (0.2, 0.2, 1.0)
 FAT, MUSCLE, ORGAN, BLOOD, BONE = (label.value for label in TISSUES[1:])
