@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -285,3 +286,18 @@ def test_real_corrections_cost_another_patient_under_a_hundredth(data, base):
         for each in (base, model)
     )
     assert after > before - 0.01
+
+
+def test_more_dabs_on_a_noisy_liver_find_more_of_it(data):
+    case = find_cases(data / "trunk" / "ccth-a01")[0]
+    scan, label = Scan(case.volume()), LabelClass(7, "liver", "Liver", (0, 0, 0))
+    liver = sitk.GetArrayFromImage(sitk.ReadImage(case.folder / "organs.nii.gz")) == 1
+    edits, found = np.full(liver.shape, 255, np.uint8), []
+    for slices in ([198], [180, 186, 192, 204, 210]):
+        for k in slices:
+            depth = ndimage.distance_transform_edt(liver[k])
+            row, column = np.unravel_index(depth.argmax(), depth.shape)
+            edits[k, row - 3 : row + 4, column - 3 : column + 4] = label.value
+        answer = Segmenter(retrain("default", scan, edits, [label])).label(scan, [189, 201])
+        found.append((answer[liver[[189, 201]]] == label.value).mean())
+    assert found[1] > max(found[0], 0.7), found

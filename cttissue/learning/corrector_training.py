@@ -73,7 +73,7 @@ def fit_corrector(taught: Lessons, base: Segmenter, current: int | None) -> Corr
     examples = _examples(taught, base, rng)
     if examples.changes:
         taught = taught[np.isin(taught.was, examples.was)]
-    taught = taught[~_uncorrected(taught, replace(examples, reach=examples.reach * np.float32(SAME)))]
+    taught = taught[~_uncorrected(taught, replace(examples, reach=examples.reach * np.float32(SAME)), base)]
     weights = taught.area_mm2 * WEIGHTS[taught.kind]
     kept = weights[taught.now == KEEP]
     leaf_mm2 = max(LEAF_MM2, LEAF_ROWS * np.percentile(kept, 25)) if base.forest and kept.size else LEAF_MM2
@@ -104,11 +104,15 @@ def _examples(taught: Lessons, base: Segmenter, rng: np.random.Generator) -> Exa
     return Examples(rows, changed.was[some], changed.now[some], reach[some], scale)
 
 
-def _uncorrected(taught: Lessons, same: Examples) -> NDArray[np.bool_]:
-    """The anchors that show a corrected mistake again. Those beside the very same correction were left on purpose."""
+def _uncorrected(taught: Lessons, same: Examples, base: Segmenter) -> NDArray[np.bool_]:
+    """The anchors that show a corrected mistake again. Those beside the very same correction were left on purpose.
+
+    Not so beside an added class: its strokes cover a part of a structure, and the rest must not count against them.
+    """
     found = np.zeros(len(taught.was), bool)
     for before, after in same.changes:
-        scans = taught.scan[(taught.was == before) & (taught.now == after)]
+        added = bool(base.forest) and after not in (0, *(label.value for label in base.model.classes))
+        scans = [] if added else taught.scan[(taught.was == before) & (taught.now == after)]
         unseen = (taught.kind == ELSEWHERE) | ((taught.kind == BESIDE) & ~np.isin(taught.scan, scans))
         asked = np.flatnonzero(unseen & (taught.was == before) & ~found)
         found[asked] = same.vouch(taught.rows[asked], taught.was[asked], after)
