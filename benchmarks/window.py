@@ -1,6 +1,6 @@
 """Time `cttissue window` in fresh processes, and score the splitting on montages of single figures.
 
-python benchmarks/window.py [--figures ../shared/data/figures/check] [--count 1000] [--montages 200]
+python -m benchmarks.window [--figures ../shared/data/figures/check] [--count 1000] [--montages 200]
 """
 
 import argparse
