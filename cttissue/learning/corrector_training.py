@@ -95,7 +95,7 @@ def _examples(taught: Lessons, base: Segmenter, rng: np.random.Generator) -> Exa
     reach = np.interp(painted_mm2, PAINTED_MM2, PAINTED_REACH).astype(np.float32)
     network = changed.rows[:, [name.startswith("network.") for name in units]]
     reach[((network > UNSURE[0]) & (network < UNSURE[1])).any(1) & (reach < DOUBTED_REACH)] = DOUBTED_REACH
-    added = ~np.isin(changed.now, [0, *(label.value for label in base.model.classes)])
+    added = ~np.isin(changed.now, base.values)
     reach[(added | (changed.was == OUTSIDE)) & (reach < ADDED_REACH)] = ADDED_REACH
     if not base.forest:  # There is no other answer to fall back on.
         reach[changed.was != OUTSIDE] = 1e9
@@ -111,7 +111,7 @@ def _uncorrected(taught: Lessons, same: Examples, base: Segmenter) -> NDArray[np
     """
     found = np.zeros(len(taught.was), bool)
     for before, after in same.changes:
-        added = bool(base.forest) and after not in (0, *(label.value for label in base.model.classes))
+        added = bool(base.forest) and after not in base.values
         scans = [] if added else taught.scan[(taught.was == before) & (taught.now == after)]
         unseen = (taught.kind == ELSEWHERE) | ((taught.kind == BESIDE) & ~np.isin(taught.scan, scans))
         asked = np.flatnonzero(unseen & (taught.was == before) & ~found)

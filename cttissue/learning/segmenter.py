@@ -61,6 +61,8 @@ class Segmenter:
 
     def __init__(self, model: Model, classes: Sequence[LabelClass] | None = None) -> None:
         self.model = model
+        self.values = (0, *(label.value for label in model.classes))
+        """The background's label, and those of the model's classes."""
         anatomy, corrections = model.stage("anatomy"), model.stage(CORRECTIONS)
         self.network = load_network(anatomy, *Network.TRIAL) if anatomy else None
         self.forest = _forest(model)
@@ -69,7 +71,7 @@ class Segmenter:
         with refusing_damage(f"The model {model.name}"):
             if model.classes and not (self.forest or self.corrector):
                 raise ValueError("it has no forest")
-            if self.forest and not set(self.forest.classes.tolist()) <= {0, *(label.value for label in model.classes)}:
+            if self.forest and not set(self.forest.classes.tolist()) <= set(self.values):
                 raise ValueError("its forest votes for classes that it does not list")
         self._allowed = np.zeros((256, 256), bool)
         """Whether the base's label of the row may change to that of the column."""

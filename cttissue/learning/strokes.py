@@ -46,7 +46,7 @@ def patches(base: Segmenter, plane: Plane, was: NDArray, now: NDArray) -> Iterat
 
     ``was`` holds the base's labels, and ``now`` the edits of the slice.
     """
-    known, painted = {0, *(label.value for label in base.model.classes)}, now != UNLABELLED
+    painted = now != UNLABELLED
     for before in np.unique(was[painted]).tolist():
         if not base.forest and before != OUTSIDE:
             continue
@@ -58,7 +58,7 @@ def patches(base: Segmenter, plane: Plane, was: NDArray, now: NDArray) -> Iterat
         for after in values:
             stroke, own = region & (now == after), (nearest == after) | (len(values) == 1)
             own &= ~painted | (now == after)
-            if after in known:
+            if after in base.values:
                 mistake = before not in (after, OUTSIDE)
                 yield after, _spread(base, plane, stroke, region, own, mistake) & region
             else:  # A structure that the base does not know is often speckled with other labels.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from cttissue.classes import TISSUES, UNLABELLED
+from cttissue.classes import UNLABELLED
 from cttissue.features import pockets
 from cttissue.features.bank import Sampler, features_named
 from cttissue.features.feature import Feature
@@ -14,6 +14,7 @@ from cttissue.features.network import Network
 from cttissue.features.scan import Scan
 from cttissue.learning.cases import Kind
 from cttissue.learning.forest import Forest
+from cttissue.learning.networks.segmentation import BLOOD, ORGAN
 from cttissue.learning.segmenter import near_body
 from cttissue.learning.training import labelled_slices
 from cttissue.threads import thread_count
@@ -34,7 +35,6 @@ ROWS = 900_000
 """About how many voxels a forest learns from."""
 SURE, SURE_WEIGHT = 240, 0.1
 """A voxel with a probability above this, of 255, is drawn this much less often."""
-ORGAN, BLOOD = (label.value for label in TISSUES if label.name in ("organ", "blood"))
 BEYOND_MENDING = 0.25
 
 Rows = tuple[Image, NDArray[np.uint8]]
